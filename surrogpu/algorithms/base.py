@@ -1,0 +1,108 @@
+"""What an algorithm sees, and what it must do. Everything here is minimised in the unit cube."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float, Int8
+from torch import Tensor
+
+from surrogpu.ops.dominance import total_violation
+from surrogpu.ops.random import Key
+from surrogpu.ops.scaling import masked
+from surrogpu.settings import Settings
+
+Designs = Float[Tensor, "runs points variables"]
+# Nested tuples of tensors, runs first.
+State = Any
+
+
+class Status(IntEnum):
+    """What became of a proposed design."""
+
+    PENDING = 0
+    OK = 1
+    FAILED = 2
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that an algorithm knows of the problem."""
+
+    variables: int
+    objectives: int
+    constraints: int
+    budget: int
+
+
+@dataclass(frozen=True)
+class Archive:
+    """Every design proposed so far, in that order. Only valid rows' outputs may be used."""
+
+    x: Designs
+    f: Float[Tensor, "runs points objectives"]
+    g: Float[Tensor, "runs points constraints"]
+    status: Int8[Tensor, "runs points"]
+    # Which of the last `fresh.shape[1]` rows have finished since the previous proposal.
+    fresh: Bool[Tensor, "runs recent"]
+
+    @property
+    def size(self) -> int:
+        """Rows per run."""
+        return self.x.shape[1]
+
+    @cached_property
+    def valid(self) -> Bool[Tensor, "runs points"]:
+        """Which rows were evaluated with success."""
+        return self.status == Status.OK
+
+    @cached_property
+    def violation(self) -> Float[Tensor, "runs points"]:
+        """Total constraint violation; infinity for invalid rows."""
+        return total_violation(self.g).masked_fill_(~self.valid, torch.inf)
+
+    @cached_property
+    def objectives(self) -> Float[Tensor, "runs points objectives"]:
+        """`f` with zeros in the invalid rows."""
+        return masked(self.f, self.valid)
+
+    def news(self) -> "Archive":
+        """The last rows, with those that are not fresh marked as pending."""
+        recent = slice(self.size - self.fresh.shape[1], None)
+        status = self.status[:, recent] * self.fresh
+        return Archive(self.x[:, recent], self.f[:, recent], self.g[:, recent], status, self.fresh)
+
+
+class Algorithm(Settings):
+    """Proposes designs. It never evaluates, and all that it remembers is in its state."""
+
+    name: str = ""
+
+    @abstractmethod
+    def default_batch(self, task: Task) -> int:
+        """Evaluations per run and round, unless the user says otherwise."""
+
+    @abstractmethod
+    def initial_design(self, task: Task, key: Key) -> Designs:
+        """The designs to evaluate before the first proposal."""
+
+    @abstractmethod
+    def start(self, task: Task, key: Key) -> State:
+        """The state before any evaluation."""
+
+    @abstractmethod
+    def propose(
+        self, task: Task, state: State, archive: Archive, count: int, key: Key
+    ) -> tuple[Designs, State]:
+        """Take in the archive's news, and give `count` more designs for each run."""
+
+    def check(self, task: Task) -> None:
+        """Refuse, with a `UsageError`, a task that this algorithm cannot handle."""
+
+    def fusable_work(self, task: Task, batch: int) -> int:
+        """Variables bred in one run, which decides whether compiling pays."""
+        return 0
+

@@ -1,0 +1,62 @@
+"""Algorithms without a surrogate."""
+
+from typing import ClassVar
+
+from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
+from surrogpu.algorithms.evolution import NSGA2, Evolution, Population
+from surrogpu.ops.random import Key, uniform
+
+
+class RandomSearch(Algorithm):
+    """Independent uniform designs."""
+
+    kind: ClassVar[str] = "random"
+
+    def default_batch(self, task: Task) -> int:
+        """As many as a default NSGA-II generation."""
+        return 100
+
+    def initial_design(self, task: Task, key: Key) -> Designs:
+        """None: every design is alike."""
+        return uniform(key, 0, task.variables)
+
+    def start(self, task: Task, key: Key) -> State:
+        """There is nothing to remember."""
+        return ()
+
+    def propose(
+        self, task: Task, state: State, archive: Archive, count: int, key: Key
+    ) -> tuple[Designs, State]:
+        """Uniform in the cube."""
+        return uniform(key, count, task.variables), state
+
+
+class Direct(Algorithm):
+    """An evolutionary algorithm on true values."""
+
+    kind: ClassVar[str] = "direct"
+
+    evolution: Evolution = NSGA2()
+
+    def default_batch(self, task: Task) -> int:
+        """One offspring per member."""
+        return self.evolution.size(task)
+
+    def initial_design(self, task: Task, key: Key) -> Designs:
+        """A uniform population."""
+        return uniform(key, self.evolution.size(task), task.variables)
+
+    def start(self, task: Task, key: Key) -> Population:
+        """The state is the population."""
+        return self.evolution.unevaluated(task, key)
+
+    def propose(
+        self, task: Task, state: Population, archive: Archive, count: int, key: Key
+    ) -> tuple[Designs, Population]:
+        """Survive, then vary."""
+        population = self.evolution.absorb(state, archive, key)
+        return self.evolution.offspring(population, count, key), population
+
+    def fusable_work(self, task: Task, batch: int) -> int:
+        """Every evaluation is bred once."""
+        return task.budget * task.variables

@@ -1,0 +1,151 @@
+"""Choosing which candidates are evaluated."""
+
+from abc import abstractmethod
+from typing import ClassVar, NamedTuple
+
+import torch
+from jaxtyping import Bool, Float, Int64
+from torch import Tensor
+
+from surrogpu.algorithms.base import Archive, Task
+from surrogpu.algorithms.evolution import Scored
+from surrogpu.ops.directions import asf, penalise_infeasible, reference_directions
+from surrogpu.ops.dominance import rank_levels
+from surrogpu.ops.kmeans import kmeans
+from surrogpu.ops.ordering import levels
+from surrogpu.ops.random import Key, fork, uniform
+from surrogpu.ops.scaling import low_and_span
+from surrogpu.settings import Count, Settings
+
+
+class Picks(NamedTuple):
+    """Chosen candidates, each with the ASF that it is meant to lower: max((f - anchor) / span)."""
+
+    row: Int64[Tensor, "runs picks"]
+    anchor: Float[Tensor, "runs picks objectives"]
+    span: Float[Tensor, "runs picks objectives"]
+
+
+class Infill(Settings):
+    """A rule that picks distinct candidates, and avoids those marked as repeats where it can."""
+
+    @abstractmethod
+    def default_batch(self, task: Task) -> int | None:
+        """Picks per round, if the rule has a natural number of them."""
+
+    @abstractmethod
+    def pick(
+        self,
+        task: Task,
+        candidates: Scored,
+        repeats: Bool[Tensor, "runs points"],
+        archive: Archive,
+        count: int,
+        key: Key,
+    ) -> Picks:
+        """`count` of the candidates."""
+
+
+def _frame(candidates: Scored) -> tuple[Tensor, Tensor]:
+    return low_and_span(candidates.f, candidates.violation < torch.inf)
+
+
+class BestPerDirection(Infill):
+    """The best unused candidate by the ASF of each reference direction (Roy et al., 2019).
+
+    Their MATLAB code lets one candidate win several directions; their Python port, followed here,
+    does not.
+    """
+
+    kind: ClassVar[str] = "best_per_direction"
+
+    directions: Count | None = None
+
+    def lattice(self, task: Task) -> Float[Tensor, "directions objectives"]:
+        """The directions, in an order in which any few in a row are spread over the front."""
+        lattice = reference_directions(task.objectives, self.directions)
+        golden_steps = torch.arange(len(lattice), device="cpu").double() * (5**0.5 - 1) / 2
+        return lattice[levels(golden_steps.frac())]
+
+    def default_batch(self, task: Task) -> int:
+        """One design per direction."""
+        return len(self.lattice(task))
+
+    def pick(
+        self,
+        task: Task,
+        candidates: Scored,
+        repeats: Bool[Tensor, "runs points"],
+        archive: Archive,
+        count: int,
+        key: Key,
+    ) -> Picks:
+        """Batches of any size take the directions in turn."""
+        lattice = self.lattice(task).to(candidates.f.device)
+        turns = torch.arange(archive.size, archive.size + count, device=lattice.device)
+        reference = lattice[turns % len(lattice)]
+        low, span = _frame(candidates)
+        score = penalise_infeasible(asf((candidates.f - low) / span, reference), candidates.violation)
+        # Repeats rank behind all others, and used candidates behind those.
+        score = score.nan_to_num(1e300).clamp(max=1e300).masked_fill(repeats.unsqueeze(2), 1e301)
+        used = torch.zeros_like(candidates.violation)
+        rows = []
+        for column in score.unbind(2):
+            rows.append((column + used).argmin(1, keepdim=True))
+            used.scatter_(1, rows[-1], torch.inf)
+        return Picks(torch.cat(rows, 1), low + reference * span, span.expand(-1, count, -1))
+
+
+class ClusterWinners(Infill):
+    """One winner per K-means cluster: Algorithm 2 of Yagoubi and Bederina (2023).
+
+    The paper leaves two things open. We cluster the predicted objectives, and draw the winner from
+    its cluster's non-dominated members.
+    """
+
+    kind: ClassVar[str] = "cluster_winners"
+
+    def default_batch(self, task: Task) -> None:
+        """As many as the search's population."""
+
+    def pick(
+        self,
+        task: Task,
+        candidates: Scored,
+        repeats: Bool[Tensor, "runs points"],
+        archive: Archive,
+        count: int,
+        key: Key,
+    ) -> Picks:
+        """With no more candidates than picks (N_iter = 1), all are taken."""
+        runs, points = repeats.shape
+        rows = torch.arange(points, device=repeats.device).expand(runs, -1)
+        if count < points:
+            cluster, _ = kmeans(fork(key, "clusters"), candidates.f, count)
+            violation = candidates.violation.masked_fill(repeats, torch.inf)
+            lottery = levels(uniform(fork(key, "ties"), points))
+            ticket = (_is_beaten(candidates.f, violation, cluster, count) * points + lottery) * points
+            rows = _least_per_cluster(ticket + rows, cluster, count) % points
+        _, span = _frame(candidates)
+        return Picks(rows, candidates.take(rows).f, span.expand(-1, count, -1))
+
+
+def _least_per_cluster(values: Tensor, cluster: Tensor, clusters: int) -> Tensor:
+    least = values.new_empty(len(values), clusters)
+    return least.scatter_reduce_(1, cluster, values, "amin", include_self=False)
+
+
+def _is_beaten(
+    f: Float[Tensor, "runs points objectives"],
+    violation: Float[Tensor, "runs points"],
+    cluster: Int64[Tensor, "runs points"],
+    clusters: int,
+) -> Bool[Tensor, "runs points"]:
+    """Whether a point of the same cluster dominates it, or violates the constraints less."""
+    excess = violation > _least_per_cluster(violation, cluster, clusters).gather(1, cluster)
+    level = levels(f.mT)
+    level = level if f.shape[2] > 1 else level.repeat(1, 2, 1)
+    # Sliding the clusters apart along a trade-off leaves no dominance between them.
+    level[:, 0] += cluster * f.shape[1]
+    level[:, 1] -= cluster * f.shape[1]
+    return rank_levels(levels(level), excess.double(), needed=1) > 0

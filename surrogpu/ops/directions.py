@@ -1,0 +1,49 @@
+"""Reference directions and the achievement scalarising function (ASF)."""
+
+import itertools
+import math
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+
+def simplex_lattice(objectives: int, divisions: int) -> Float[Tensor, "directions objectives"]:
+    """All vectors of multiples of 1 / divisions that sum to 1 (Das and Dennis, 1998)."""
+    slots = divisions + objectives - 1
+    walls = [(-1, *inner, slots) for inner in itertools.combinations(range(slots), objectives - 1)]
+    return (torch.tensor(walls, dtype=torch.float64, device="cpu").diff() - 1) / divisions
+
+
+def reference_directions(
+    objectives: int, most: int | None = None
+) -> Float[Tensor, "directions objectives"]:
+    """The finest lattice with at most `most` directions, and never fewer than the corners.
+
+    The default is Roy et al.'s: 21, 91 and 210 for 2, 3 and 5 objectives.
+    """
+    most = most or {2: 21, 3: 91}.get(objectives, 210)
+    divisions = 1
+    while objectives > 1 and math.comb(divisions + objectives, objectives - 1) <= most:
+        divisions += 1
+    return simplex_lattice(objectives, divisions)
+
+
+def asf(
+    f: Float[Tensor, "runs points objectives"],
+    reference: Float[Tensor, "*#runs directions objectives"],
+) -> Float[Tensor, "runs points directions"]:
+    """max_i (f_i - z_i) for each reference point z: the point moves, the direction is (1, .., 1).
+
+    This is the form in Roy et al.'s code, whose targets their published IGD is measured on.
+    """
+    return (f.mT.unsqueeze(3) - reference.mT.unsqueeze(-2)).amax(1)
+
+
+def penalise_infeasible(
+    score: Float[Tensor, "runs points directions"], violation: Float[Tensor, "runs points"]
+) -> Float[Tensor, "runs points directions"]:
+    """The score of feasible points; the others get the worst feasible score plus their violation."""
+    infeasible = (violation > 0).unsqueeze(2)
+    worst = score.masked_fill(infeasible, -torch.inf).amax(1, keepdim=True).nan_to_num(neginf=0.0)
+    return torch.where(infeasible, worst + violation.unsqueeze(2), score)

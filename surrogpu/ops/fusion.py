@@ -1,0 +1,47 @@
+"""Optional `torch.compile` for the few kernels that gain from fusion."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from importlib.util import find_spec
+from typing import ParamSpec, TypeVar
+
+import torch
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+_compiling = ContextVar("compiling", default=False)
+
+
+def can_compile(device: torch.device) -> bool:
+    """Whether the tools that `torch.compile` needs for this device are installed."""
+    has_compiler = shutil.which(os.environ.get("CXX", "g++")) is not None
+    return has_compiler and (device.type == "cpu" or find_spec("triton") is not None)
+
+
+@contextmanager
+def compiling(enabled: bool) -> Iterator[None]:
+    """Run the `fusable` kernels compiled, or eagerly, inside this block."""
+    token = _compiling.set(enabled)
+    try:
+        yield
+    finally:
+        _compiling.reset(token)
+
+
+def fusable(kernel: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Mark a kernel as worth compiling. Shapes are symbolic, so a growing archive compiles once."""
+
+    @cache
+    def compiled() -> Callable[Arguments, Returned]:
+        return torch.compile(kernel, dynamic=True)
+
+    @wraps(kernel)
+    def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        return (compiled() if _compiling.get() else kernel)(*args, **kwargs)
+
+    return dispatch

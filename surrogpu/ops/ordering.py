@@ -1,0 +1,52 @@
+"""Sorting and gathering along the points axis.
+
+On a CPU the sorts go through NumPy, whose SIMD kernels are 5 to 30 times faster than torch's.
+They are not stable, so ties are settled by packing the index into the key.
+"""
+
+import numpy as np
+import torch
+from jaxtyping import Int64, Real, Shaped
+from torch import Tensor
+
+from surrogpu.ops import devices
+
+
+def argsort(values: Real[Tensor, "*batch points"]) -> Int64[Tensor, "*batch points"]:
+    """Indices in ascending order, NaN last. The order among equal values is unspecified."""
+    if devices.on_host(values):
+        return torch.from_numpy(values.detach().contiguous().numpy().argsort())
+    return values.argsort(stable=True)
+
+
+def stable_order(keys: Int64[Tensor, "*batch points"], bound: int) -> Int64[Tensor, "*batch points"]:
+    """Indices in ascending order of keys in [0, bound), the lower index first among equals."""
+    points = keys.shape[-1]
+    room = 1 << points.bit_length()
+    if not devices.on_host(keys) or bound * room > 2**63:
+        return keys.argsort(stable=True)
+    packed = keys.numpy() * room
+    packed += np.arange(points)
+    packed.sort()
+    packed &= room - 1
+    return torch.from_numpy(packed)
+
+
+def levels(values: Real[Tensor, "*batch points"]) -> Int64[Tensor, "*batch points"]:
+    """Each value's place among the distinct values, from 0: small integers that compare alike."""
+    order = argsort(values)
+    ascending = values.gather(-1, order)
+    rises = torch.zeros_like(order)
+    rises[..., 1:] = ascending[..., 1:] != ascending[..., :-1]
+    return torch.empty_like(order).scatter_(-1, order, rises.cumsum_(-1))
+
+
+def take(values: Shaped[Tensor, "runs points ..."], index: Int64[Tensor, "runs picks"]) -> Tensor:
+    """Each run's rows `index[run]` of `values[run]`."""
+    runs, points, *rest = values.shape
+    if not rest:
+        return values.gather(1, index)
+    if not values.is_contiguous():
+        return values[torch.arange(runs, device=index.device).unsqueeze(1), index]
+    rows = index + torch.arange(0, runs * points, points, device=index.device).unsqueeze(1)
+    return values.flatten(0, 1).index_select(0, rows.flatten()).view(*index.shape, *rest)

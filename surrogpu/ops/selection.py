@@ -1,0 +1,39 @@
+"""NSGA-II's survival and mating selection."""
+
+import torch
+from jaxtyping import Float, Int64, Real
+from torch import Tensor
+
+from surrogpu.ops.crowding import crowding_of_levels
+from surrogpu.ops.dominance import rank_levels
+from surrogpu.ops.ordering import levels, stable_order
+
+
+def select_survivors(
+    f: Float[Tensor, "runs points objectives"], violation: Float[Tensor, "runs points"], count: int
+) -> tuple[Int64[Tensor, "runs count"], Int64[Tensor, "runs count"]]:
+    """The best `count` points by front, then crowding: their indices and standing (lower is better).
+
+    A violation of infinity marks an invalid point. Those come last, in their given order.
+    """
+    values = f.mT.contiguous()
+    level = levels(values)
+    rank = rank_levels(level, violation, count)
+    crowding = crowding_of_levels(values, level, rank).float()
+    crowding.masked_fill_(violation == torch.inf, 0)
+    # The bits of a non-negative float order as the float does, so one integer holds both keys.
+    standing = (rank * 2**31).add_(2**31 - 1).sub_(crowding.view(torch.int32))
+    best = stable_order(standing, f.shape[1] * 2**31)[:, :count]
+    return best, standing.gather(1, best)
+
+
+def tournament(
+    standing: Real[Tensor, "runs points"], draws: Float[Tensor, "runs 2 winners"]
+) -> Int64[Tensor, "runs winners"]:
+    """Winners of binary tournaments between distinct members, picked by uniform `draws`."""
+    points = standing.shape[1]
+    first = (draws[:, 0] * points).long()
+    second = (draws[:, 1] * (points - 1)).long().add_(first).add_(1).remainder_(points)
+    # The first entrant is random, so giving it the ties settles them at random.
+    second_wins = standing.gather(1, second) < standing.gather(1, first)
+    return first + second_wins * (second - first)

@@ -1,0 +1,107 @@
+"""Bounded simulated binary crossover and polynomial mutation in the unit cube.
+
+Both are as in Deb's NSGA-II code, written without branches, which a CPU mispredicts. A step's
+random length is worked out in float32 and added to the float64 design.
+"""
+
+import math
+
+import torch
+from jaxtyping import Float, Real
+from torch import Tensor
+
+from surrogpu.ops.fusion import fusable
+from surrogpu.ops.ordering import take
+from surrogpu.ops.random import Key, coarse_uniform
+from surrogpu.ops.selection import tournament
+
+# exp2 is several times faster than exp on a CPU.
+_LOG2_E = math.log2(math.e)
+
+Setting = Float[Tensor, "#runs 1 1"] | float
+
+
+def _room(x: Tensor, direction: Tensor) -> Tensor:
+    """Distance from x to the upper bound where direction is 1, to the lower where it is -1."""
+    return torch.addcmul(direction.relu(), direction, x, value=-1)
+
+
+def simulated_binary_crossover(
+    first: Float[Tensor, "runs pairs variables"],
+    second: Float[Tensor, "runs pairs variables"],
+    mating: Float[Tensor, "runs pairs 1"],
+    draws: Float[Tensor, "runs pairs variables"],
+    eta: Setting,
+) -> Float[Tensor, "runs children variables"]:
+    """The first parents' children, then the second parents'. `mating` is 1 for pairs that cross.
+
+    One uniform draw per variable says whether it crosses (half do), which child takes which side,
+    and how far they spread.
+    """
+    signed = draws * 4 - 2
+    magnitude = signed.abs()
+    crosses = magnitude.floor() * mating
+    side = signed.sign()
+    to_middle = (second - first).float() * 0.5
+    half_gap = to_middle.abs()
+    middle = first.float() + to_middle
+
+    # From here on, axis 0 is the child.
+    sides = torch.stack([side, -side])
+    slack = (_room(middle, sides) - half_gap).div_(half_gap.clamp(min=1e-30)).relu_()
+    mass_outside = slack.log1p_().mul_((eta + 1) * -_LOG2_E).clamp_(min=-60).exp2_()
+    quantile = (2 - mass_outside).mul_(magnitude.frac()).sub_(1)
+    spread = quantile.abs().neg_().log1p_().mul_(quantile.sign()).mul_(-_LOG2_E / (eta + 1)).exp2_()
+    from_middle = spread.mul_(sides).mul_(half_gap)
+    steps = torch.cat([from_middle[0] + to_middle, from_middle[1] - to_middle], 1)
+    steps = steps.unflatten(1, (2, -1)).mul_(crosses.unsqueeze(1)).flatten(1, 2)
+    return torch.cat([first, second], 1).add_(steps).clamp_(0, 1)
+
+
+def polynomial_mutation(
+    x: Float[Tensor, "runs points variables"],
+    draws: Float[Tensor, "runs points variables"],
+    probability: Setting,
+    eta: Setting,
+) -> Float[Tensor, "runs points variables"]:
+    """Mutate the variables whose uniform draw is under `probability`; the draw also sets the step."""
+    signed = (draws / probability).mul_(2).sub_(1).clamp_(max=1)
+    direction = signed.sign()
+    magnitude = signed.abs_().frac_()
+    reach = _room(x.float(), direction).neg_().log1p_().mul_(eta + 1).expm1_()
+    step = reach.mul_(magnitude).log1p_().div_(eta + 1).expm1_().mul_(direction)
+    return (x - step).clamp_(0, 1)
+
+
+def breed(
+    key: Key,
+    x: Float[Tensor, "runs points variables"],
+    standing: Real[Tensor, "runs points"],
+    count: int,
+    crossover: tuple[Setting, Setting],
+    mutation: tuple[Setting, Setting],
+) -> Float[Tensor, "runs count variables"]:
+    """Offspring by tournament, crossover and mutation, each set by (probability, eta)."""
+    pairs, variables = (count + 1) // 2, x.shape[2]
+    draws = coarse_uniform(key, pairs * (5 + 3 * variables))
+    entrants, rest = draws.tensor_split([4 * pairs], 1)
+    parents = take(x, tournament(standing, entrants.unflatten(1, (2, -1))))
+    return vary(parents, rest, crossover, mutation)[:, :count]
+
+
+@fusable
+def vary(
+    parents: Float[Tensor, "runs children variables"],
+    draws: Float[Tensor, "runs draws"],
+    crossover: tuple[Setting, Setting],
+    mutation: tuple[Setting, Setting],
+) -> Float[Tensor, "runs children variables"]:
+    """Cross the first half of `parents` with the second, and mutate. A pair uses 1 + 3d draws."""
+    first, second = parents.chunk(2, 1)
+    _, pairs, variables = first.shape
+    gate, crossing, mutating = draws.tensor_split([pairs, pairs * (1 + variables)], 1)
+    mating = (gate.unsqueeze(2) < crossover[0]).float()
+    children = simulated_binary_crossover(
+        first, second, mating, crossing.view(first.shape), crossover[1]
+    )
+    return polynomial_mutation(children, mutating.view(parents.shape), *mutation)

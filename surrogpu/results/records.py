@@ -1,0 +1,35 @@
+"""Evaluations as tensors."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, Int8, Int32
+from torch import Tensor
+
+# The version of the stored format.
+FORMAT = 1
+
+# Why each failed evaluation failed, by (run, evaluation).
+Causes = dict[tuple[int, int], str]
+
+
+class Records(NamedTuple):
+    """One row per proposed design, in the user's units and in the order proposed."""
+
+    x: Float[Tensor, "runs evaluations variables"]
+    f: Float[Tensor, "runs evaluations objectives"]
+    g: Float[Tensor, "runs evaluations constraints"]
+    status: Int8[Tensor, "runs evaluations"]
+    # The round that proposed the design, and the first round that knew its result (or -1). With
+    # these, the optimiser's state can be rebuilt from the records alone.
+    round: Int32[Tensor, "runs evaluations"]
+    known_from: Int32[Tensor, "runs evaluations"]
+
+    @classmethod
+    def allocate(
+        cls, runs: int, evaluations: int, widths: tuple[int, int, int], device: torch.device | str
+    ) -> "Records":
+        """Room for (variables, objectives, constraints), not yet written and so not yet paged in."""
+        values = [torch.empty(runs, evaluations, n, dtype=torch.float64, device=device) for n in widths]
+        kinds = (torch.int8, torch.int32, torch.int32)
+        return cls(*values, *(torch.empty(runs, evaluations, dtype=k, device=device) for k in kinds))

@@ -1,0 +1,152 @@
+"""A result's directory. docs/results.md describes the format.
+
+Costly evaluations are appended to a journal and synced; cheap ones go straight to Parquet. Every
+other file is written under a temporary name and renamed, so a crash at any moment leaves a whole
+state, and nothing relies on the file system's locks.
+"""
+
+import json
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from surrogpu.errors import UsageError
+from surrogpu.results.records import FORMAT
+
+# A journal frame is its length and CRC-32, then an Arrow IPC stream.
+_HEADER = struct.Struct("<QI")
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all."""
+    # Parquet readers skip names that start with a dot.
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _frame(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    payload: bytes = sink.getvalue().to_pybytes()
+    return _HEADER.pack(len(payload), zlib.crc32(payload)) + payload
+
+
+class Store:
+    """Reads and writes the files of one result. Any number may read while one writes."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.manifest_path = directory / "manifest.json"
+        self.journal_path = directory / "journal.bin"
+        self.parts_path = directory / "evaluations.parquet"
+        # Where the journal's last whole frame ends.
+        self.journal_size = 0
+
+    def read_manifest(self) -> dict[str, Any]:
+        """The settings and versions that the result was made with."""
+        if not self.manifest_path.is_file():
+            inside = sorted(str(path.parent) for path in self.directory.glob("*/*/manifest.json"))
+            hint = f"; it holds several, such as {inside[0]}" if inside else ""
+            raise UsageError(f"{self.directory} is not a surrogpu result (no manifest.json){hint}")
+        try:
+            manifest: dict[str, Any] = json.loads(self.manifest_path.read_bytes())
+            version = int(manifest["format"])
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(f"{self.manifest_path} is not surrogpu's, or is damaged") from None
+        if version > FORMAT:
+            raise UsageError(
+                f"{self.directory} has format {version}, and this surrogpu reads up to {FORMAT}; "
+                "upgrade surrogpu"
+            )
+        return manifest
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        """Replace the manifest."""
+        with replacing(self.manifest_path) as file:
+            file.write(json.dumps(manifest, indent=2).encode())
+
+    def read_tables(self) -> tuple[list[pa.Table], list[pa.Table]]:
+        """The journal's frames, and the Parquet parts."""
+        # In this order, rows that a writer moves between the two reads are seen twice, not never.
+        frames = list(self._read_journal())
+        try:
+            return frames, [pq.ParquetFile(path).read() for path in self._parts()]
+        except pa.ArrowInvalid as error:
+            raise UsageError(f"a file in {self.parts_path} is damaged: {error}") from None
+
+    def _parts(self) -> list[Path]:
+        return sorted(self.parts_path.glob("part-*.parquet"))
+
+    def _read_journal(self) -> Iterator[pa.Table]:
+        try:
+            journal = memoryview(self.journal_path.read_bytes())
+        except FileNotFoundError:
+            journal = memoryview(b"")
+        self.journal_size = 0
+        while (start := self.journal_size + _HEADER.size) <= len(journal):
+            length, checksum = _HEADER.unpack(journal[self.journal_size : start])
+            payload = journal[start : start + length]
+            if not length or zlib.crc32(payload) != checksum:
+                # A crash tears only the last frame. Dropping an earlier one would lose the rest.
+                if length and start + length < len(journal):
+                    raise UsageError(f"{self.journal_path} is damaged at byte {start}; restore it")
+                return
+            yield pa.ipc.open_stream(payload).read_all()
+            self.journal_size = start + length
+
+    def append(self, table: pa.Table) -> None:
+        """Add rows to the journal, durably, over any torn frame that an earlier failure left."""
+        frame = _frame(table)
+        with self.journal_path.open("ab") as file:
+            file.truncate(self.journal_size)
+            file.write(frame)
+            file.flush()
+            os.fsync(file.fileno())
+        if not self.journal_size:
+            _sync_folder(self.directory)
+        self.journal_size += len(frame)
+
+    def add_part(self, table: pa.Table) -> None:
+        """Add finished rows as a Parquet file."""
+        self.parts_path.mkdir(exist_ok=True)
+        number = max((int(path.stem[5:]) for path in self._parts()), default=0) + 1
+        with replacing(self.parts_path / f"part-{number:06}.parquet") as file:
+            # Random doubles neither repeat nor compress, and trying costs most of the time.
+            labels = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+            pq.write_table(table, file, use_dictionary=labels, compression="none", write_statistics=labels)
+
+    def reset_journal(self, pending: pa.Table) -> None:
+        """Leave only the pending rows in the journal, once the finished ones are in Parquet."""
+        frame = _frame(pending) if pending.num_rows else b""
+        if frame:
+            with replacing(self.journal_path) as file:
+                file.write(frame)
+        else:
+            self.journal_path.unlink(missing_ok=True)
+        self.journal_size = len(frame)

@@ -1,0 +1,1 @@
+"""Running an optimisation: the ask and tell loop, and saving as it goes."""

@@ -1,0 +1,117 @@
+"""The checked arguments of an optimisation, and the manifest that records them."""
+
+import platform
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, Literal
+
+import torch
+
+import surrogpu
+from surrogpu import algorithms
+from surrogpu.algorithms import Algorithm, Task
+from surrogpu.errors import UsageError
+from surrogpu.ops.devices import resolve_device
+from surrogpu.ops.fusion import can_compile
+from surrogpu.problems import Problem
+from surrogpu.results.records import FORMAT
+from surrogpu.settings import Count, Settings, Whole
+
+# All evaluations are held in memory: this many numbers take 16 GiB.
+MOST_VALUES = 2**31
+# Bred variables, over all runs, from which a cold compilation pays for itself (docs/performance.md).
+WORTH_COMPILING = 4 * 10**9
+_LIBRARIES = ("torch", "gpytorch", "botorch", "numpy", "scipy", "moocore", "pyarrow")
+
+
+class Options(Settings):
+    """How much to run, and where. `Optimizer` describes each."""
+
+    budget: Count
+    runs: Count = 1
+    seed: Whole = 0
+    first_run: Whole = 0
+    batch_size: Count | None = None
+    device: str | torch.device = "auto"
+    compile: bool | Literal["auto"] = "auto"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A problem and an algorithm with every default filled in."""
+
+    problem: Problem
+    algorithm: Algorithm
+    name: str
+    options: Options
+    task: Task
+    batch_size: int
+    device: torch.device
+    compiled: bool
+
+    @classmethod
+    def plan(cls, problem: Problem, algorithm: str | Algorithm, options: Options) -> "Job":
+        """Check everything that can be checked before any work."""
+        if not isinstance(problem, Problem):
+            raise UsageError(
+                f"problem must be a surrogpu.Problem, not {type(problem).__name__}; "
+                'build one, or use surrogpu.problems.get("zdt1")'
+            )
+        if not isinstance(algorithm, Algorithm):
+            algorithm = algorithms.get(algorithm)
+        for name, value in algorithm.walk():
+            if isinstance(value, tuple) and len(value) != options.runs:
+                raise UsageError(f"{name} has {len(value)} values; give one, or one for each of runs={options.runs}")
+        width = problem.variables + problem.objectives + problem.constraints
+        if options.runs * options.budget * width > MOST_VALUES:
+            raise UsageError(
+                f"runs x budget x {width} columns is over the limit of {MOST_VALUES:,} numbers; "
+                "lower the budget, or split the runs with first_run"
+            )
+        task = Task(problem.variables, problem.objectives, problem.constraints, options.budget)
+        algorithm.check(task)
+        batch_size = options.batch_size or algorithm.default_batch(task)
+        device = resolve_device(options.device)
+        large = options.runs * algorithm.fusable_work(task, batch_size) >= WORTH_COMPILING
+        compiled = (large if options.compile == "auto" else options.compile) and can_compile(device)
+        name = algorithm.name or type(algorithm).__name__
+        return cls(problem, algorithm, name, options, task, batch_size, device, bool(compiled))
+
+    def manifest(self) -> dict[str, Any]:
+        """Everything that decides the result's bits, as JSON values."""
+        on_gpu = self.device.type == "cuda"
+        environment = {
+            "device": str(self.device),
+            "hardware": torch.cuda.get_device_name(self.device) if on_gpu else cpu_description(),
+            "threads": torch.get_num_threads(),
+            "compiled": self.compiled,
+            "versions": library_versions(),
+        }
+        return {
+            "format": FORMAT,
+            "name": self.name,
+            "problem": self.problem.describe(),
+            "function": None,
+            "algorithm": self.algorithm.describe(),
+            "batch_size": self.batch_size,
+            **{name: getattr(self.options, name) for name in ("budget", "runs", "seed", "first_run")},
+            "first_budget": self.options.budget,
+            "environments": [environment],
+        }
+
+
+def cpu_description() -> str:
+    """The architecture and the vector instructions that torch uses."""
+    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Python, surrogpu and the installed libraries that results depend on."""
+    versions = {"python": platform.python_version(), "surrogpu": surrogpu.__version__}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    return versions

@@ -1,0 +1,101 @@
+"""Models from outside as surrogates. These loop over runs, and refit from nothing each round."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from surrogpu.errors import UsageError
+from surrogpu.ops.random import Key, words
+from surrogpu.surrogates.base import Data, Memory, Surrogate
+
+Predictor = Callable[[Tensor], Tensor]
+
+
+@contextmanager
+def seeded_globals(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators that outside code reads, and put them back afterwards."""
+    numpy_state = np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def seeds_of(key: Key) -> list[int]:
+    """A seed for each run."""
+    return (words(key, 1).flatten() & (2**62 - 1)).tolist()
+
+
+@dataclass(frozen=True)
+class ModelPerRun:
+    """One outside model for each run."""
+
+    predictors: list[Predictor]
+    memory: Memory
+
+    def predict(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
+        """Each run's own model at its own points."""
+        return torch.stack([predict(rows) for predict, rows in zip(self.predictors, x, strict=True)])
+
+
+class Adapter(Surrogate):
+    """A surrogate that outside code fits, one run at a time."""
+
+    capturable: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit_run(self, x: Float[Tensor, "points variables"], y: Float[Tensor, "points outputs"]) -> Predictor:
+        """Fit one run's valid rows."""
+
+    def train(self, data: Data, memory: Memory, key: Key) -> ModelPerRun:
+        """A run with fewer than two valid rows predicts zeros, and so searches at random."""
+        predictors: list[Predictor] = []
+        for x, y, valid, seed in zip(*data, seeds_of(key), strict=True):
+            if valid.sum() < 2:
+                predictors.append(lambda rows: rows.new_zeros(len(rows), data.y.shape[2]))
+                continue
+            with seeded_globals(seed, x.device), torch.enable_grad():
+                predictors.append(self.fit_run(x[valid], y[valid]))
+        return ModelPerRun(predictors, memory)
+
+
+class GPyTorchSurrogate(Adapter):
+    """A user's own model. `build(x, y)` returns a fitted GPyTorch or BoTorch model of one output.
+
+    x is (points, variables) in the unit cube and y is (points, 1), both float64.
+    """
+
+    kind: ClassVar[str] = "gpytorch"
+
+    build: Callable[[Tensor, Tensor], Any]
+
+    def fit_run(self, x: Float[Tensor, "points variables"], y: Float[Tensor, "points outputs"]) -> Predictor:
+        """One model per output."""
+        models = [self.build(x, column) for column in y.split(1, 1)]
+        if not isinstance(models[0], torch.nn.Module):
+            raise UsageError(
+                f"the surrogate's build(x, y) returned {type(models[0]).__name__}; "
+                "return the fitted GPyTorch or BoTorch model"
+            )
+        for model in models:
+            model.eval()
+
+        @torch.no_grad()
+        def predict(rows: Tensor) -> Tensor:
+            means = [getattr(model, "posterior", model)(rows).mean for model in models]
+            return torch.cat([mean.reshape(len(rows), 1) for mean in means], 1).to(rows)
+
+        return predict

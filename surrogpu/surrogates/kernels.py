@@ -1,0 +1,60 @@
+"""Stationary correlations, as functions of the squared scaled distance."""
+
+import math
+from typing import Literal
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from surrogpu.ops.devices import in_blocks
+from surrogpu.ops.distances import lift_points
+from surrogpu.ops.fusion import fusable
+
+Correlation = Literal["gaussian", "matern52", "matern32"]
+
+_LOG2_E = math.log2(math.e)
+# Correlations stop at 2^-100, so that no denormals appear. exp2 is the CPU's fastest exponential.
+_SMALLEST_EXPONENT = -100.0
+# What to multiply the squared distance by, so that each formula below starts from its argument.
+ARGUMENT_SCALE = {"gaussian": -0.5 * _LOG2_E, "matern52": 5.0, "matern32": 3.0}
+
+
+def correlate(kind: Correlation, argument: Tensor) -> Tensor:
+    """Correlation at `ARGUMENT_SCALE[kind]` times the squared distance. Overwrites its argument."""
+    if kind == "gaussian":
+        return argument.clamp_(_SMALLEST_EXPONENT, 0).exp2_()
+    return correlate_with_slope(kind, argument)[0]
+
+
+def correlate_with_slope(kind: Correlation, argument: Tensor) -> tuple[Tensor, Tensor, float]:
+    """The correlation k, and -2 dk / d(squared distance) as a tensor and a factor of it."""
+    if kind == "gaussian":
+        correlation = correlate(kind, argument)
+        return correlation, correlation, 1.0
+    # The floor keeps the root's gradient finite at a training point.
+    squared = argument.clamp_(1e-30, (_SMALLEST_EXPONENT / _LOG2_E) ** 2)
+    distance = squared.sqrt()
+    decay = (distance * -_LOG2_E).exp2_()
+    linear = torch.addcmul(decay, decay, distance)
+    if kind == "matern32":
+        return linear, decay, 3.0
+    return torch.addcmul(linear, decay, squared, value=1 / 3), linear, 5 / 3
+
+
+def kernel_sum(
+    kind: Correlation,
+    points: Float[Tensor, "models points variables"],
+    anchors: Float[Tensor, "models lifted anchors"],
+    weights: Float[Tensor, "models columns anchors"],
+) -> Float[Tensor, "models columns points"]:
+    """Weighted sums of correlations with anchors that are lifted and times `ARGUMENT_SCALE`."""
+
+    def block(points: Tensor, anchors: Tensor, weights: Tensor) -> Tensor:
+        return weights @ _fused_correlate(kind, points @ anchors).mT
+
+    entries = points.shape[1] * anchors.shape[2]
+    return in_blocks(block, lift_points(points), anchors, weights, entries=entries)
+
+
+_fused_correlate = fusable(correlate)

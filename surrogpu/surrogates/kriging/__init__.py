@@ -1,0 +1,1 @@
+"""Kriging: `fitting` finds the hyperparameters, and `model` is the result."""

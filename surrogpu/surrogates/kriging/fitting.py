@@ -1,0 +1,132 @@
+"""Kriging's settings, and the search for its hyperparameters."""
+
+import math
+from typing import TYPE_CHECKING, ClassVar
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from surrogpu.ops.bfgs import minimise
+from surrogpu.ops.devices import in_blocks, per_run
+from surrogpu.ops.random import Key
+from surrogpu.settings import Count, NonNegative, Positive
+from surrogpu.surrogates.base import Data, Memory, Surrogate
+from surrogpu.surrogates.kernels import Correlation
+from surrogpu.surrogates.kriging.likelihood import Systems, negative_log_likelihood, standardise
+from surrogpu.surrogates.kriging.model import KrigingModel
+from surrogpu.surrogates.kriging.trend import Trend, supported_degree
+
+# Log-likelihood that a further step must promise. Smaller gains do not show in predictions.
+_TOLERANCE = 0.05
+_STARTING_NUGGET = 1e-3
+
+
+class Kriging(Surrogate):
+    """Kriging by maximum likelihood, with an optimiser state of its own for each run and output.
+
+    Lengthscales are in standard deviations of each variable. The nugget is the noise variance as a
+    share of the process variance.
+    """
+
+    kind: ClassVar[str] = "kriging"
+
+    correlation: Correlation = "matern52"
+    trend: Trend = "constant"
+    ard: bool = True
+    shared: bool = False
+    shortest_lengthscale: Positive = 0.02
+    longest_lengthscale: Positive = 3000.0
+    lengthscale_prior: bool = True
+    nugget: Positive = 1e-10
+    fit_nugget: bool = True
+    fit_steps: Count = 40
+    refit_growth: NonNegative = 0.0
+
+    @classmethod
+    def dace(cls, trend: Trend = "quadratic") -> "Kriging":
+        """The set-up of Roy et al.'s code: exp(-theta |dz|^2), one theta in [0.01, 20] for all outputs."""
+        return cls(
+            correlation="gaussian",
+            trend=trend,
+            ard=False,
+            shared=True,
+            shortest_lengthscale=(2 * 20) ** -0.5,
+            longest_lengthscale=(2 * 0.01) ** -0.5,
+            lengthscale_prior=False,
+            fit_nugget=False,
+            refit_growth=0.15,
+        )
+
+    if TYPE_CHECKING:
+
+        def fit(  # noqa: D102
+            self,
+            x: Tensor,
+            y: Tensor,
+            valid: Tensor | None = None,
+            memory: Memory | None = None,
+            key: Key | None = None,
+        ) -> KrigingModel: ...
+
+    def train(self, data: Data, memory: Memory, key: Key) -> KrigingModel:
+        """Memory holds the log lengthscales, the log nugget, and the points that they were fitted on."""
+        runs, points, variables = data.x.shape
+        groups = 1 if self.shared else data.y.shape[2]
+        degree = supported_degree(self.trend, points, variables)
+        low, high, start = (row.expand(runs, groups, -1) for row in self._box(data.x))
+        count = data.valid.sum(1, keepdim=True).double().expand(runs, groups)
+        fitted_on = torch.zeros_like(count)
+        if memory.shape[2]:
+            fitted_on = memory[:, :groups, -1]
+            start = torch.where(fitted_on.unsqueeze(2) > 0, memory[:, :groups, :-1], start)
+        due = count > fitted_on * (1 + per_run(self.refit_growth, count.device, 2))
+
+        if due.any():
+            per_model = (part.flatten(0, 1) for part in (start, low, high, due))
+            systems = standardise(data, degree, groups)
+            start = in_blocks(self._search, *per_model, *systems, entries=2 * points**2)
+            start = start.view(runs, groups, -1)
+        memory = torch.cat([start, torch.where(due, count, fitted_on).unsqueeze(2)], 2)
+        memory = memory.expand(-1, data.y.shape[2], -1)
+        lengthscale, nugget = start[..., :-1].exp(), start[..., -1].exp()
+        return KrigingModel(data, self.correlation, degree, lengthscale, nugget, memory)
+
+    def _box(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Lower bounds, upper bounds and the cold start of the log parameters."""
+        runs, _, variables = x.shape
+
+        def row(lengthscale: float | tuple[float, ...], nugget: float | tuple[float, ...]) -> Tensor:
+            lengthscales = per_run(lengthscale, x.device, 3).expand(runs, 1, variables if self.ard else 1)
+            return torch.cat([lengthscales, per_run(nugget, x.device, 3).expand(runs, 1, 1)], 2).log()
+
+        low = row(self.shortest_lengthscale, self.nugget)
+        high = row(self.longest_lengthscale, 10.0 if self.fit_nugget else self.nugget).maximum(low)
+        return low, high, row(math.sqrt(variables), _STARTING_NUGGET).clamp(low, high)
+
+    def _search(
+        self,
+        start: Float[Tensor, "models parameters"],
+        low: Float[Tensor, "models parameters"],
+        high: Float[Tensor, "models parameters"],
+        due: Bool[Tensor, " models"],
+        *parts: Tensor,
+    ) -> Float[Tensor, "models parameters"]:
+        systems = Systems(*parts)
+        # BoTorch's prior (Hvarfner et al., 2024), log-normal around sqrt(d), at its mode in our units.
+        centre = math.sqrt(2) - 3 + 0.5 * math.log(12 * systems.z.shape[2])
+        precision = 1 / 3 if self.lengthscale_prior else 0.0
+
+        def objective(parameters: Tensor) -> tuple[Tensor, Tensor]:
+            lengthscale, nugget = parameters[:, :-1].exp(), parameters[:, -1].exp()
+            value, by_lengthscale, by_nugget = negative_log_likelihood(
+                self.correlation, systems, lengthscale, nugget
+            )
+            offset = parameters[:, :-1] - centre
+            by_lengthscale = by_lengthscale.sum_to_size(offset.shape) + precision * offset
+            gradient = torch.cat([by_lengthscale, by_nugget.unsqueeze(1)], 1)
+            return value + 0.5 * precision * offset.square().sum(1), gradient
+
+        if not due.any():
+            return start
+        return minimise(objective, start, (low, high), due, self.fit_steps, _TOLERANCE)

@@ -1,0 +1,139 @@
+"""Kriging's linear algebra: generalised least squares, and the concentrated likelihood.
+
+A "model" here is one correlation matrix. Its "columns" are the outputs that share it. The
+notation follows Lophaven, Nielsen and Sondergaard's DACE (2002).
+"""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+from torch.linalg import cholesky_ex, solve_triangular
+
+from surrogpu.ops.distances import lift_anchors, lift_points
+from surrogpu.ops.scaling import mean_and_deviation
+from surrogpu.surrogates.base import Data
+from surrogpu.surrogates.kernels import ARGUMENT_SCALE, Correlation, correlate_with_slope
+from surrogpu.surrogates.kriging.trend import basis, supported_terms
+
+# An output that the trend fits exactly leaves only rounding, which must not steer the fit.
+_LEAST_VARIANCE = 1e-16
+_NUGGET_RAISES = 6
+
+
+class Systems(NamedTuple):
+    """Standardised training sets, zero in their invalid rows and unsupported terms."""
+
+    z: Float[Tensor, "models points variables"]
+    y: Float[Tensor, "models columns points"]
+    terms: Float[Tensor, "models terms points"]
+    valid: Bool[Tensor, "models points"]
+
+
+class Solution(NamedTuple):
+    """What the mean needs, and the process variance, all in standardised units."""
+
+    weights: Float[Tensor, "models columns points"]
+    coefficients: Float[Tensor, "models columns terms"]
+    variance: Float[Tensor, "models columns"]
+    nugget: Float[Tensor, " models"]
+
+
+class Factors(NamedTuple):
+    """R = LL', the whitened terms L^-1 F, and F'R^-1 F = GG'."""
+
+    cholesky: Float[Tensor, "models points points"]
+    whitened_terms: Float[Tensor, "models points terms"]
+    gram_cholesky: Float[Tensor, "models terms terms"]
+
+
+def standardise(data: Data, degree: int, groups: int) -> Systems:
+    """One system per run and group of outputs, in that order."""
+    runs, points, variables = data.x.shape
+    keep = data.valid.unsqueeze(2)
+    z, y = (
+        (values - mean) / deviation * keep
+        for values in (data.x, data.y)
+        for mean, deviation in [mean_and_deviation(values, data.valid)]
+    )
+    terms = basis(z, degree) * keep.mT
+    terms *= supported_terms(degree, data.valid.sum(1), variables).unsqueeze(2)
+    z, terms, valid = (shared.repeat_interleave(groups, 0) for shared in (z, terms, data.valid))
+    return Systems(z, y.mT.reshape(runs * groups, -1, points), terms, valid)
+
+
+def _correlations(
+    kind: Correlation, scaled: Tensor, valid: Tensor
+) -> tuple[Tensor, Tensor, float]:
+    """Invalid points are uncorrelated with all others, so that they change nothing."""
+    points = lift_points(scaled)
+    points[..., -2].masked_fill_(~valid, 1e30)
+    return correlate_with_slope(kind, points @ (lift_anchors(scaled, valid) * ARGUMENT_SCALE[kind]))
+
+
+def _factorise(correlation: Tensor, nugget: Tensor, systems: Systems) -> tuple[Factors, Tensor]:
+    """Factors, with the nugget raised for those models alone that would otherwise fail."""
+    for _ in range(_NUGGET_RAISES):
+        correlation.diagonal(0, 1, 2).copy_(1 + nugget.unsqueeze(1) * systems.valid)
+        # The transpose is the same matrix in LAPACK's column order, which saves a copy.
+        cholesky, failed = cholesky_ex(correlation.mT)
+        if not failed.any():
+            break
+        nugget = torch.where(failed > 0, (nugget * 100).clamp(min=1e-10), nugget)
+    whitened = solve_triangular(cholesky, systems.terms.mT, upper=False)
+    gram = whitened.mT @ whitened
+    diagonal = gram.diagonal(0, 1, 2)
+    # A zero column is an unused term. The ridge covers terms that the data cannot tell apart.
+    diagonal.mul_(1 + 1e-13).add_(diagonal == 0)
+    gram_cholesky, failed = cholesky_ex(gram)
+    if failed.any():
+        diagonal.mul_(1 + 1e-8 * (failed > 0).unsqueeze(1).double())
+        gram_cholesky, _ = cholesky_ex(gram)
+    return Factors(cholesky, whitened, gram_cholesky), nugget
+
+
+def _solve(factors: Factors, nugget: Tensor, systems: Systems) -> Solution:
+    cholesky, whitened, gram_cholesky = factors
+    residual = solve_triangular(cholesky, systems.y.mT, upper=False)
+    coefficients = torch.cholesky_solve(whitened.mT @ residual, gram_cholesky)
+    residual = residual - whitened @ coefficients
+    weights = solve_triangular(cholesky.mT, residual, upper=True).mT * systems.valid.unsqueeze(1)
+    variance = residual.square().sum(1) / systems.valid.sum(1, keepdim=True).clamp(min=1)
+    return Solution(weights, coefficients.mT, variance + _LEAST_VARIANCE, nugget)
+
+
+def condition(
+    kind: Correlation,
+    systems: Systems,
+    lengthscale: Float[Tensor, "models #variables"],
+    nugget: Float[Tensor, " models"],
+) -> tuple[Solution, Factors]:
+    """Condition on the data at given hyperparameters."""
+    correlation, _, _ = _correlations(kind, systems.z / lengthscale.unsqueeze(1), systems.valid)
+    factors, nugget = _factorise(correlation, nugget, systems)
+    return _solve(factors, nugget, systems), factors
+
+
+def negative_log_likelihood(
+    kind: Correlation,
+    systems: Systems,
+    lengthscale: Float[Tensor, "models #variables"],
+    nugget: Float[Tensor, " models"],
+) -> tuple[Float[Tensor, " models"], Float[Tensor, "models variables"], Float[Tensor, " models"]]:
+    """(n log(sum of variances) + log det R) / 2, and its gradient by log lengthscales and log nugget."""
+    scaled = systems.z / lengthscale.unsqueeze(1)
+    correlation, slope, slope_factor = _correlations(kind, scaled, systems.valid)
+    factors, nugget = _factorise(correlation, nugget, systems)
+    solution = _solve(factors, nugget, systems)
+    variance = solution.variance.sum(1)
+    value = 0.5 * systems.valid.sum(1) * variance.log()
+    value += factors.cholesky.diagonal(0, 1, 2).log().sum(1)
+
+    # The derivative along dR is half the sum of dR * (R^-1 - ww' / variance).
+    weights = solution.weights / variance.sqrt()[:, None, None]
+    pull = torch.cholesky_inverse(factors.cholesky).mT.baddbmm_(weights.mT, weights, alpha=-1)
+    by_nugget = 0.5 * nugget * (pull.diagonal(0, 1, 2) * systems.valid).sum(1)
+    pull.mul_(slope).diagonal(0, 1, 2).zero_()
+    across = pull.sum(2, keepdim=True) * scaled - pull @ scaled
+    return value, slope_factor * (scaled * across).sum(1), by_nugget

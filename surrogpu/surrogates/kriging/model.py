@@ -1,0 +1,222 @@
+"""A fitted Kriging model, which is a GPyTorch and a BoTorch model."""
+
+from typing import Any
+
+import gpytorch
+import torch
+from botorch.acquisition.objective import PosteriorTransform
+from botorch.models.gpytorch import GPyTorchModel
+from botorch.posteriors import GPyTorchPosterior, Posterior
+from gpytorch.constraints import Positive
+from gpytorch.distributions import MultitaskMultivariateNormal, MultivariateNormal
+from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, ScaleKernel
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
+from jaxtyping import Float
+from linear_operator import to_linear_operator
+from torch import Tensor
+from torch.linalg import solve_triangular
+
+from surrogpu.errors import UsageError
+from surrogpu.ops.devices import block_size
+from surrogpu.ops.distances import FAR, lift_anchors, lift_points
+from surrogpu.ops.scaling import mean_and_deviation
+from surrogpu.ops.trees import tree_map
+from surrogpu.surrogates.base import Data, Memory
+from surrogpu.surrogates.kernels import ARGUMENT_SCALE, Correlation, correlate, kernel_sum
+from surrogpu.surrogates.kriging.likelihood import Factors, Systems, condition, standardise
+from surrogpu.surrogates.kriging.trend import TrendMean, basis, supported_terms
+
+
+class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
+    """Universal Kriging with GPyTorch batch shape (runs, outputs), in the units of the data.
+
+    The posterior includes the uncertainty of the estimated trend. The model is conditioned once,
+    when it is built, so its parameters are frozen: fit again to change them.
+    """
+
+    anchors: Float[Tensor, "models lifted points"]
+    weights: Float[Tensor, "models columns points"]
+    lengthscale: Float[Tensor, "runs groups 1 variables"]
+    nugget: Float[Tensor, " models"]
+    process_variance: Float[Tensor, "runs outputs"]
+
+    def __init__(
+        self,
+        data: Data,
+        correlation: Correlation,
+        degree: int,
+        lengthscale: Float[Tensor, "runs groups #variables"],
+        nugget: Float[Tensor, "runs groups"],
+        memory: Memory,
+    ) -> None:
+        """There is one group for all outputs, or one each. Lengthscales are in deviations of x."""
+        runs, points, outputs = data.y.shape
+        groups = nugget.shape[1]
+        systems = standardise(data, degree, groups)
+        size = block_size(data.x, points**2)
+        blocks = zip(
+            *(part.split(size) for part in (lengthscale.flatten(0, 1), nugget.flatten(), *systems)),
+            strict=True,
+        )
+        solution = tree_map(
+            lambda *parts: torch.cat(parts),
+            *(condition(correlation, Systems(*rest), a, b)[0] for a, b, *rest in blocks),
+        )
+
+        centre, deviation = (s.unsqueeze(1) for s in mean_and_deviation(data.x, data.valid))
+        y_mean, y_deviation = (s.mT for s in mean_and_deviation(data.y, data.valid))
+        coefficients = solution.coefficients.reshape(runs, outputs, -1) * y_deviation
+        coefficients[..., :1] += y_mean
+        variance = solution.variance.view(runs, outputs) * y_deviation.squeeze(2).square()
+        share = torch.where(data.valid.unsqueeze(1), solution.nugget.view(runs, groups, 1), FAR)
+        with gpytorch.settings.min_fixed_noise(double_value=0.0):
+            likelihood = FixedNoiseGaussianLikelihood(share * variance.unsqueeze(2))
+        super().__init__(data.x.unsqueeze(1).expand(-1, outputs, -1, -1), data.y.mT, likelihood)
+
+        self.correlation, self.groups, self.memory, self.data = correlation, groups, memory, data
+        self.mean_module = TrendMean(degree, centre, deviation, coefficients)
+        in_units = lengthscale.unsqueeze(2) * deviation
+        self.covar_module = _kernel(correlation, in_units, variance)
+        scaled = systems.z / lengthscale.flatten(0, 1).unsqueeze(1)
+        cached = {
+            "anchors": lift_anchors(scaled, systems.valid) * ARGUMENT_SCALE[correlation],
+            "weights": solution.weights * y_deviation.reshape(runs * groups, -1, 1),
+            "lengthscale": in_units,
+            "nugget": solution.nugget,
+            "process_variance": variance,
+        }
+        for name, tensor in cached.items():
+            self.register_buffer(name, tensor)
+        self._factors: Factors | None = None
+        self.requires_grad_(False).eval()
+
+    def predict(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
+        """The posterior mean from cached weights: the inner loop's path."""
+        x = x.unsqueeze(1)
+        scaled = ((x - self.mean_module.centre) / self.lengthscale).flatten(0, 1)
+        local = kernel_sum(self.correlation, scaled, self.anchors, self.weights)
+        return (self.mean_module.forward(x) + local.view(len(x), -1, x.shape[2])).mT
+
+    def variance(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
+        """The posterior variance, without forming the covariance between the points."""
+        _, explained, trend_error = self._project(x.unsqueeze(1))
+        share = 1 - explained.square().sum(-2) + trend_error.square().sum(-2)
+        return (share.clamp(min=0) * self.process_variance.unsqueeze(2)).mT
+
+    def _project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For x of shape (..., runs, 1 or outputs, q, d): the mean, L^-1 r and G^-1 (F'R^-1 r - f)."""
+        trend, runs = self.mean_module, len(self.lengthscale)
+        if self._factors is None or self._factors.cholesky.device != x.device:
+            data = tree_map(lambda part: part.to(x.device), self.data)
+            lengthscale = (self.lengthscale / trend.deviation).flatten(0, 2)
+            systems = standardise(data, trend.degree, self.groups)
+            _, factors = condition(self.correlation, systems, lengthscale, self.nugget)
+            self._factors = tree_map(lambda part: part.unflatten(0, (runs, -1)), factors)
+        cholesky, whitened_terms, gram_cholesky = self._factors
+
+        lifted = lift_points((x - trend.centre) / self.lengthscale)
+        r = correlate(self.correlation, lifted @ self.anchors.unflatten(0, (runs, -1))).mT
+        mean = trend.forward(x) + (self.weights.view(runs, -1, 1, r.shape[-2]) @ r).squeeze(-2)
+        used = supported_terms(trend.degree, self.data.valid.sum(1), x.shape[-1]).to(x.device)
+        terms = basis((x - trend.centre) / trend.deviation, trend.degree) * used[:, None, :, None]
+        explained = _solve_shared(cholesky, r)
+        return mean, explained, _solve_shared(gram_cholesky, whitened_terms.mT @ explained - terms)
+
+    def forward(self, x: Tensor) -> MultivariateNormal:
+        """The prior, with the estimated trend as its mean."""
+        return MultivariateNormal(self.mean_module.forward(x), self.covar_module(x))
+
+    def __call__(self, x: Tensor, **kwargs: Any) -> MultivariateNormal:
+        """The posterior at x, whose batch axes broadcast with (runs, outputs)."""
+        if self.training or gpytorch.settings.prior_mode.on():
+            return super().__call__(x, **kwargs)
+        mean, explained, trend_error = self._project(x)
+        lifted = (x - self.mean_module.centre) / self.lengthscale
+        argument = lift_points(lifted) @ lift_anchors(lifted) * ARGUMENT_SCALE[self.correlation]
+        share = correlate(self.correlation, argument) - explained.mT @ explained
+        share = share + trend_error.mT @ trend_error
+        # Rounding can take the variance at a training point just below zero.
+        share = share + 1e-12 * torch.eye(x.shape[-2], dtype=x.dtype, device=x.device)
+        covariance = share * self.process_variance[..., None, None]
+        return MultivariateNormal(mean, to_linear_operator(covariance))
+
+    @property
+    def num_outputs(self) -> int:
+        """BoTorch's count of outputs."""
+        return self.process_variance.shape[1]
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        """BoTorch's batch shape: (runs,), or none for a single run."""
+        runs = len(self.process_variance)
+        return torch.Size([runs] if runs > 1 else [])
+
+    def posterior(
+        self,
+        X: Tensor,  # noqa: N803 (BoTorch's name)
+        output_indices: list[int] | None = None,
+        observation_noise: bool | Tensor = False,
+        posterior_transform: PosteriorTransform | None = None,
+    ) -> Posterior:
+        """BoTorch's posterior at X of shape (..., q, d), whose batch axes broadcast with the runs."""
+        single = not self.batch_shape
+        joint = self.eval()((X.unsqueeze(-3) if single else X).unsqueeze(-3).double())
+        mean, covariance = joint.mean, joint.lazy_covariance_matrix.to_dense()
+        if isinstance(observation_noise, Tensor):
+            noise = observation_noise.mT.expand_as(mean.squeeze(-3) if single else mean)
+            covariance = covariance + noise.reshape(mean.shape).diag_embed()
+        elif observation_noise:
+            noise = self.nugget.view(-1, self.groups) * self.process_variance
+            covariance = covariance + noise.unsqueeze(2).expand_as(mean).diag_embed()
+        if single:
+            mean, covariance = mean.squeeze(-3), covariance.squeeze(-4)
+        each = [
+            MultivariateNormal(mean[..., output, :], to_linear_operator(covariance[..., output, :, :]))
+            for output in output_indices or range(self.num_outputs)
+        ]
+        posterior = GPyTorchPosterior(
+            each[0] if len(each) == 1 else MultitaskMultivariateNormal.from_independent_mvns(each)
+        )
+        return posterior if posterior_transform is None else posterior_transform(posterior, X=X)
+
+    def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> "KrigingModel":  # noqa: N803
+        """The model with further rows (one set per run) and the same lengthscales and nugget."""
+        runs = len(self.lengthscale)
+        if X.shape[:-2].numel() not in (1, runs) or Y.shape[:-2] != X.shape[:-2]:
+            raise UsageError("KrigingModel takes one set of new rows per run, not fantasy batches")
+        x, y = (new.reshape(-1, *new.shape[-2:]).expand(runs, -1, -1) for new in (X, Y))
+        added = Data(x, y, y.isfinite().all(2))
+        data = tree_map(lambda old, new: torch.cat([old, new.nan_to_num()], 1), self.data, added)
+        lengthscale = self.lengthscale.squeeze(2) / mean_and_deviation(data.x, data.valid)[1]
+        nugget = self.nugget.view(runs, -1)
+        degree = self.mean_module.degree
+        return KrigingModel(data, self.correlation, degree, lengthscale, nugget, self.memory)
+
+
+def _solve_shared(lower: Tensor, right: Tensor) -> Tensor:
+    """Solve with factors batched as (runs, groups), which further batch axes share uncopied."""
+    if right.ndim == 4:
+        return solve_triangular(lower, right, upper=False)
+    columns = right.flatten(0, -5).movedim(0, -2)
+    solved = solve_triangular(lower, columns.flatten(-2), upper=False)
+    return solved.view(columns.shape).movedim(-2, 0).reshape(right.shape)
+
+
+def _kernel(correlation: Correlation, lengthscale: Tensor, variance: Tensor) -> Kernel:
+    # Log parameters keep their precision in any units; GPyTorch's softplus would not.
+    options = {
+        "ard_num_dims": lengthscale.shape[3],
+        "batch_shape": lengthscale.shape[:2],
+        "lengthscale_constraint": Positive(torch.exp, torch.log),
+    }
+    base = (
+        RBFKernel(**options)
+        if correlation == "gaussian"
+        else MaternKernel(nu=2.5 if correlation == "matern52" else 1.5, **options)
+    )
+    kernel = ScaleKernel(
+        base, batch_shape=variance.shape, outputscale_constraint=Positive(torch.exp, torch.log)
+    ).to(variance)
+    base.raw_lengthscale.data = lengthscale.log()
+    kernel.raw_outputscale.data = variance.log()
+    return kernel
