@@ -46,8 +46,25 @@ class Infill(Settings):
         """`count` of the candidates."""
 
 
-def _frame(candidates: Scored) -> tuple[Tensor, Tensor]:
-    return low_and_span(candidates.f, candidates.violation < torch.inf)
+# A gain in one objective is no trade-off if it costs this many times more in another.
+STEEPEST_TRADE_OFF = 1000
+_FRAMES_AGREE = 0.3
+
+
+def objective_frame(candidates: Scored) -> tuple[Tensor, Tensor]:
+    """Minimum and range of the best trade-offs, by which objectives are normalised.
+
+    Roy et al. take the range of the whole population. One point that is best by a hair in one
+    objective and far off in another then shifts every direction, so such points are left out
+    (alpha-dominance: Ikeda, Kita and Kobayashi, 2001).
+    """
+    _, f, violation = candidates
+    low, span = low_and_span(f, violation < torch.inf)
+    scaled = (f - low) / span
+    tilted = scaled + scaled.sum(2, keepdim=True) / STEEPEST_TRADE_OFF
+    best = rank_levels(levels(tilted.mT), violation, needed=1) == 0
+    # A single best point has no range of its own.
+    return low_and_span(f, (best | (best.sum(1, keepdim=True) < 2)) & (violation < torch.inf))
 
 
 class BestPerDirection(Infill):
@@ -81,11 +98,8 @@ class BestPerDirection(Infill):
         key: Key,
     ) -> Picks:
         """Batches of any size take the directions in turn."""
-        lattice = self.lattice(task).to(candidates.f.device)
-        turns = torch.arange(archive.size, archive.size + count, device=lattice.device)
-        reference = lattice[turns % len(lattice)]
-        low, span = _frame(candidates)
-        score = penalise_infeasible(asf((candidates.f - low) / span, reference), candidates.violation)
+        anchor, span = self._aims(task, candidates, archive, count)
+        score = penalise_infeasible(asf(candidates.f, anchor, span), candidates.violation)
         # Repeats rank behind all others, and used candidates behind those.
         score = score.nan_to_num(1e300).clamp(max=1e300).masked_fill(repeats.unsqueeze(2), 1e301)
         used = torch.zeros_like(candidates.violation)
@@ -93,7 +107,24 @@ class BestPerDirection(Infill):
         for column in score.unbind(2):
             rows.append((column + used).argmin(1, keepdim=True))
             used.scatter_(1, rows[-1], torch.inf)
-        return Picks(torch.cat(rows, 1), low + reference * span, span.expand(-1, count, -1))
+        return Picks(torch.cat(rows, 1), anchor, span)
+
+    def _aims(self, task: Task, candidates: Scored, archive: Archive, count: int) -> tuple[Tensor, Tensor]:
+        """Each direction's reference point and scale, in the objectives' own units.
+
+        Roy et al. scale by the predicted front, whose ends are the least reliable predictions. Once
+        the measured front roughly agrees, we use that, except for the corners, which extend it.
+        """
+        lattice = self.lattice(task).to(candidates.f.device)
+        turns = torch.arange(archive.size, archive.size + count, device=lattice.device)
+        reference = lattice[turns % len(lattice)]
+        low, span = objective_frame(candidates)
+        seen_low, seen_span = objective_frame(Scored(archive.x, archive.objectives, archive.violation))
+        shift = torch.maximum((seen_low - low).abs(), (seen_low + seen_span - low - span).abs())
+        agrees = (shift < _FRAMES_AGREE * span).all(2, keepdim=True)
+        measured = agrees & (reference.amax(1, keepdim=True) < 1)
+        low, span = torch.where(measured, seen_low, low), torch.where(measured, seen_span, span)
+        return low + reference * span, span
 
 
 class ClusterWinners(Infill):
@@ -126,7 +157,7 @@ class ClusterWinners(Infill):
             lottery = levels(uniform(fork(key, "ties"), points))
             ticket = (_is_beaten(candidates.f, violation, cluster, count) * points + lottery) * points
             rows = _least_per_cluster(ticket + rows, cluster, count) % points
-        _, span = _frame(candidates)
+        _, span = objective_frame(candidates)
         return Picks(rows, candidates.take(rows).f, span.expand(-1, count, -1))
 
 

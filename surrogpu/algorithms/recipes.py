@@ -25,12 +25,13 @@ def m1_2() -> Assisted:
     """Framework M1-2, with the settings of Roy et al.'s EMO 2019 slides.
 
     Their population of 10 per variable is raised to at least 100, or it would not cover the
-    directions on problems of two variables.
+    directions on problems of two variables. The slides do not say how it starts, and their code
+    starts from nothing and runs 300 generations. With the slides' 100, that never gets closer to
+    the front than one such search can, so half of our population starts from the archive's best.
     """
     evolution = NSGA2(population=None, crossover_probability=0.9, crossover_eta=2)
-    return Assisted(
-        surrogate=Kriging.dace(), search=FreshSearch(evolution=evolution), infill=BestPerDirection()
-    )
+    search = FreshSearch(evolution=evolution, elites=50)
+    return Assisted(surrogate=Kriging.dace(), search=search, infill=BestPerDirection())
 
 
 RECIPES: dict[str, Callable[[], Algorithm]] = {

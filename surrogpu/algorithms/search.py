@@ -7,8 +7,10 @@ from typing import ClassVar
 from surrogpu.algorithms.base import Archive, State, Task
 from surrogpu.algorithms.evolution import NSGA2, Evolution, Population, Scored, Scorer
 from surrogpu.ops.designs import latin_hypercube
+from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork
-from surrogpu.settings import Count, Settings
+from surrogpu.ops.selection import select_survivors
+from surrogpu.settings import Count, Settings, Whole
 
 
 class Search(Settings):
@@ -29,19 +31,26 @@ class Search(Settings):
 
 
 class FreshSearch(Search):
-    """Starts from a new Latin hypercube each round, and offers its last population."""
+    """Starts from a new Latin hypercube each round, and offers its last population.
+
+    The best evaluated designs, up to `elites` of them, take the first places in it.
+    """
 
     kind: ClassVar[str] = "fresh"
 
     generations: Count = 100
+    elites: Whole = 0
 
     def run(
         self, task: Task, state: State, archive: Archive, scorer: Scorer, count: int, key: Key
     ) -> tuple[Scored, State]:
         """The population grows to the batch if that is larger."""
         size = max(self.evolution.size(task), count)
-        first = scorer.score(latin_hypercube(fork(key, "start"), size, task.variables))
-        population = self.evolution.select(first, size, fork(key, "first"))
+        x = latin_hypercube(fork(key, "start"), size, task.variables)
+        if elites := min(self.elites, size, archive.size):
+            best, _ = select_survivors(archive.objectives, archive.violation, elites)
+            x[:, :elites] = take(archive.x, best)
+        population = self.evolution.select(scorer.score(x), size, fork(key, "first"))
         return self.evolution.evolve(population, scorer, self.generations, key).members, state
 
 

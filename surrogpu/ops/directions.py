@@ -31,13 +31,15 @@ def reference_directions(
 
 def asf(
     f: Float[Tensor, "runs points objectives"],
-    reference: Float[Tensor, "*#runs directions objectives"],
+    reference: Float[Tensor, "*#batch directions objectives"],
+    scale: Float[Tensor, "*#batch #directions objectives"] | None = None,
 ) -> Float[Tensor, "runs points directions"]:
-    """max_i (f_i - z_i) for each reference point z: the point moves, the direction is (1, .., 1).
+    """max_i (f_i - z_i) / scale_i for each reference point z: the point moves, not the direction.
 
     This is the form in Roy et al.'s code, whose targets their published IGD is measured on.
     """
-    return (f.mT.unsqueeze(3) - reference.mT.unsqueeze(-2)).amax(1)
+    offset = f.mT.unsqueeze(3) - reference.mT.unsqueeze(-2)
+    return (offset if scale is None else offset / scale.mT.unsqueeze(-2)).amax(1)
 
 
 def penalise_infeasible(

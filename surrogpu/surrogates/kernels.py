@@ -8,7 +8,6 @@ from jaxtyping import Float
 from torch import Tensor
 
 from surrogpu.ops.devices import in_blocks
-from surrogpu.ops.distances import lift_points
 from surrogpu.ops.fusion import fusable
 
 Correlation = Literal["gaussian", "matern52", "matern32"]
@@ -44,17 +43,17 @@ def correlate_with_slope(kind: Correlation, argument: Tensor) -> tuple[Tensor, T
 
 def kernel_sum(
     kind: Correlation,
-    points: Float[Tensor, "models points variables"],
+    points: Float[Tensor, "models points lifted"],
     anchors: Float[Tensor, "models lifted anchors"],
     weights: Float[Tensor, "models columns anchors"],
 ) -> Float[Tensor, "models columns points"]:
-    """Weighted sums of correlations with anchors that are lifted and times `ARGUMENT_SCALE`."""
+    """Weighted sums of correlations between lifted points and lifted anchors times `ARGUMENT_SCALE`."""
 
     def block(points: Tensor, anchors: Tensor, weights: Tensor) -> Tensor:
         return weights @ _fused_correlate(kind, points @ anchors).mT
 
     entries = points.shape[1] * anchors.shape[2]
-    return in_blocks(block, lift_points(points), anchors, weights, entries=entries)
+    return in_blocks(block, points, anchors, weights, entries=entries)
 
 
 _fused_correlate = fusable(correlate)

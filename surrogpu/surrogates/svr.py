@@ -1,33 +1,39 @@
 """Epsilon-support vector regression with an RBF kernel, batched over runs and outputs.
 
 The dual (Smola and Schoelkopf, 2004) is solved for beta = alpha - alpha*, on one working set after
-another, to LIBSVM's stopping rule. The full kernel matrix is never formed. Every shape is fixed by
-the data's shape alone, and a finished model's further steps are exact no-ops, so no run's result
-depends on how long the others take.
+another, to LIBSVM's stopping rule. The full kernel matrix is never formed. As in LIBSVM, training
+takes kernel values in float32. Each model's shapes follow from its own data alone, so no run's
+result depends on the others.
 """
 
 import math
+import warnings
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int64
 from torch import Tensor
 
-from surrogpu.ops.devices import per_run
+from surrogpu.ops.devices import block_size, per_run
 from surrogpu.ops.distances import lift_anchors, lift_points
 from surrogpu.ops.ordering import argsort, stable_order, take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
 from surrogpu.settings import NonNegative, Positive
+from surrogpu.surrogates import smo
 from surrogpu.surrogates.base import Data, Memory, Surrogate
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, correlate, kernel_sum
-from surrogpu.surrogates.smo import solve_working_set
 
-WORKING_SET = 128
-_SUPPORT_BLOCK = 128
+_WORKING_SETS = (256, 512, 1024, 2048)
+# Kernel entries of the working sets that are solved together: 256 MiB.
+_ENTRIES_AT_ONCE = 2**26
+_SUPPORT_BLOCK = 64
+_MOST_SWEEPS = 1000
+# Solving a working set far beyond the error outside it is wasted.
+_SWEEP_REDUCTION = 0.05
 
-Dual = Float[Tensor, "runs outputs points"]
+Coefficients = Float[Tensor, "runs outputs points"]
 # Blocks of lifted support vectors, each with its coefficients.
 Expansion = list[tuple[Tensor, Tensor]]
 
@@ -36,7 +42,7 @@ Expansion = list[tuple[Tensor, Tensor]]
 class SVRModel:
     """A fitted SVR. `memory` holds the dual coefficients."""
 
-    memory: Dual
+    memory: Coefficients
     bias: Float[Tensor, "runs outputs 1"]
     centre: Float[Tensor, "runs 1 variables"]
     scale: Float[Tensor, "runs 1 1"]
@@ -44,8 +50,8 @@ class SVRModel:
 
     def predict(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
         """The regression function at x."""
-        start = self.bias.expand(-1, -1, x.shape[1])
-        return _add_expansion(start, (x - self.centre) * self.scale, self.expansion).mT
+        lifted = lift_points((x - self.centre) * self.scale)
+        return _add_expansion(self.bias.repeat(1, 1, x.shape[1]), lifted, self.expansion).mT
 
 
 class SVR(Surrogate):
@@ -60,55 +66,138 @@ class SVR(Surrogate):
 
     def train(self, data: Data, memory: Memory, key: Key) -> SVRModel:
         """Start from the dual coefficients in `memory`, which stay feasible as rows are added."""
-        runs, points, variables = data.x.shape
-        outputs, device = data.y.shape[2], data.x.device
+        runs, points, outputs = data.y.shape
         count = data.valid.sum(1).clamp(min=1)[:, None, None]
         centre = data.x.sum(1, keepdim=True) / count
         if self.gamma is None:
             offsets = masked(data.x - centre.mean(2, keepdim=True), data.valid)
-            spread = offsets.square().sum((1, 2), keepdim=True) / count
+            spread = offsets.square_().sum((1, 2), keepdim=True) / count
             gamma = 1 / torch.where(spread > 0, spread, 1.0)
         else:
-            gamma = per_run(self.gamma, device, 3).expand(runs, 1, 1)
+            gamma = per_run(self.gamma, data.x.device, 3).expand(runs, 1, 1)
         scale = (2 * gamma).sqrt()
-        z = (data.x - centre) * scale
+        z = (data.x - centre).mul_(scale)
 
-        bound = per_run(self.C, device, 3) * data.valid.unsqueeze(1).expand(-1, outputs, -1)
-        epsilon, tolerance = (per_run(s, device, 3) for s in (self.epsilon, self.tolerance))
-        beta = torch.nn.functional.pad(memory, (0, points - memory.shape[2]))
-        feasible = (beta.abs() <= bound).all(2, keepdim=True) & (memory.shape[2] <= points)
-        beta = beta * feasible
-        residual = _add_expansion(data.y.mT, z, _expansion(z, -beta))
-
-        while True:
-            # The objective's slope as each coefficient rises or falls. The bias lies between them.
-            rise = residual - torch.where(beta < 0, -epsilon, epsilon)
-            fall = residual - torch.where(beta > 0, epsilon, -epsilon)
-            rise.masked_fill_(beta >= bound, -torch.inf)
-            fall.masked_fill_(beta <= -bound, torch.inf)
-            highest, lowest = rise.amax(2, keepdim=True), fall.amin(2, keepdim=True)
-            unfinished = highest - lowest > tolerance
-            bias = ((highest + lowest) / 2).nan_to_num(0.0, 0.0, 0.0)
-            if not unfinished.any():
-                return SVRModel(beta, bias, centre, scale, _expansion(z, beta))
-            raise NotImplementedError
-
-
-def _expansion(z: Float[Tensor, "runs points variables"], beta: Dual) -> Expansion:
-    """Support vectors in blocks of one size: a block of zeros adds nothing, not even rounding."""
-    unused = (beta == 0).all(1)
-    longest = int((~unused).sum(1).max())
-    blocks = stable_order(unused.long(), 2).split(_SUPPORT_BLOCK, 1)
-    return [
-        (
-            lift_anchors(take(z, rows)) * ARGUMENT_SCALE["gaussian"],
-            beta.gather(2, rows.unsqueeze(1).expand(-1, beta.shape[1], -1)),
+        c, epsilon, tolerance = (
+            per_run(setting, z.device, 3).expand(runs, outputs, 1).flatten(0, 1)
+            for setting in (self.C, self.epsilon, self.tolerance)
         )
-        for rows in blocks[: math.ceil(longest / _SUPPORT_BLOCK)]
-    ]
+        bound = c * data.valid.repeat_interleave(outputs, 0)
+        beta = torch.nn.functional.pad(memory.flatten(0, 1), (0, points - memory.shape[2]))
+        # Coefficients of other rows, or of a larger C, are no place to start from.
+        beta = beta * ((beta.abs() <= bound).all(1, keepdim=True) & (memory.shape[2] <= points))
+        dual = _Dual(beta, data.y.mT.flatten(0, 1).clone(), bound, epsilon, tolerance)
+        bias = _optimise(dual, z.float())
+        beta = dual.beta.view(runs, outputs, points)
+        return SVRModel(beta, bias.view(runs, outputs, 1), centre, scale, _expansion(z, beta))
 
 
-def _add_expansion(start: Tensor, z: Tensor, expansion: Expansion) -> Tensor:
+class _Dual(NamedTuple):
+    """One row per run and output. `residual` is y - K beta; `bound` is C, or 0 for invalid points."""
+
+    beta: Float[Tensor, "models points"]
+    residual: Float[Tensor, "models points"]
+    bound: Float[Tensor, "models points"]
+    epsilon: Float[Tensor, "models 1"]
+    tolerance: Float[Tensor, "models 1"]
+
+
+def _optimise(dual: _Dual, z: Float[Tensor, "runs points variables"]) -> Float[Tensor, "models 1"]:
+    """Bring `dual`, whose residual starts as y, to its optimum in place. Gives the bias."""
+    runs, points, _ = z.shape
+    lifted, change = lift_points(z), dual.beta
+    bias = torch.zeros_like(dual.epsilon)
+    models = torch.arange(len(bias), device=z.device)
+    for _ in range(_MOST_SWEEPS):
+        _subtract_fit(dual.residual.view(runs, -1, points), z, lifted, change.view(runs, -1, points))
+        bias[models], gap, need, sizes = _assess(_Dual(*(part[models] for part in dual)))
+        unsolved = (gap > dual.tolerance[models]).flatten()
+        models, gap, need, sizes = (part[unsolved] for part in (models, gap, need, sizes))
+        if not len(models):
+            return bias
+        change = torch.zeros_like(change)
+        for size in sizes.unique().tolist():
+            for group in (sizes == size).nonzero().flatten().split(max(1, _ENTRIES_AT_ONCE // size**2)):
+                where = models[group].unsqueeze(1), argsort(-need[group])[:, :size]
+                chosen = z[where[0] // (len(bias) // runs), where[1]]
+                improved = _improve(dual, where, chosen, bias[models[group]], gap[group])
+                change[where] = improved - dual.beta[where]
+                dual.beta[where] = improved
+    warnings.warn("the SVR stopped short of its tolerance; lower C, or scale y", stacklevel=4)
+    return bias
+
+
+def _assess(dual: _Dual) -> tuple[Tensor, Tensor, Tensor, Int64[Tensor, " models"]]:
+    """Each model's bias, LIBSVM's distance from optimality, each row's need and the set's size."""
+    sign = dual.beta.sign()
+    middle = torch.addcmul(dual.residual, sign, dual.epsilon, value=-1)
+    at_zero = 1 - sign.abs_()
+    # What raising a coefficient would gain, and lowering it cost. The bias belongs between the two.
+    no_room_up, no_room_down = dual.beta.clone().ge_(dual.bound), dual.beta.neg().ge_(dual.bound)
+    rise = torch.addcmul(middle, at_zero, dual.epsilon, value=-1).add_(no_room_up, alpha=-1e300)
+    fall = torch.addcmul(middle, at_zero, dual.epsilon).add_(no_room_down, alpha=1e300)
+    (highest, top), (lowest, bottom) = rise.max(1, keepdim=True), fall.min(1, keepdim=True)
+
+    free = sign.sub_(no_room_up).sub_(no_room_down).relu_()
+    free_count = free.sum(1, keepdim=True)
+    # As in LIBSVM: the free rows' mean, or else the middle of the allowed range.
+    bias = torch.where(free_count > 0, middle.mul_(free).sum(1, keepdim=True) / free_count, (highest + lowest) / 2)
+
+    tiers = torch.tensor(_WORKING_SETS, device=bias.device)
+    tier = torch.searchsorted(tiers, (free_count.flatten() * 1.2).long() + 32)
+    sizes = tiers[tier.clamp(max=len(tiers) - 1)].clamp(max=free.shape[1])
+    need = rise.sub_(bias).clamp_(min=fall.neg_().add_(bias))
+    # Free rows all move together, so they all join if they fit. The worst pair always does.
+    need.addcmul_(free, (tier < len(tiers)).unsqueeze(1) * need.amax(1, keepdim=True).abs())
+    need.scatter_(1, torch.cat([top, bottom], 1), torch.inf)
+    return bias, highest - lowest, need, sizes
+
+
+def _improve(
+    dual: _Dual,
+    where: tuple[Int64[Tensor, "models 1"], Int64[Tensor, "models chosen"]],
+    z: Float[Tensor, "models chosen variables"],
+    bias: Float[Tensor, "models 1"],
+    gap: Float[Tensor, "models 1"],
+) -> Float[Tensor, "models chosen"]:
+    """Better coefficients for the chosen rows. Each keeps to one side of zero during a sweep."""
+    beta, bound, error = dual.beta[where], dual.bound[where], dual.residual[where] - bias
+    epsilon, tolerance = dual.epsilon[where[0][:, 0]], dual.tolerance[where[0][:, 0]]
+    side = torch.where(beta != 0, beta, error).sign()
+    low, high = (side * bound).clamp(max=0), (side * bound).clamp(min=0)
+
+    kernel = z.new_empty(*beta.shape, beta.shape[1])
+    parts = (kernel, lift_points(z), _anchors(z))
+    for block, points, anchors in zip(*(part.split(block_size(z, beta.shape[1] ** 2)) for part in parts), strict=True):
+        correlate("gaussian", torch.bmm(points, anchors, out=block))
+    goal = torch.maximum(0.7 * tolerance, _SWEEP_REDUCTION * gap)
+    start = (error - side * epsilon, high - beta, beta - low, goal)
+    up, down = smo.solve(kernel, *(part.float() for part in start))
+    return torch.where(up == 0, high, torch.where(down == 0, low, beta + (down - start[2].float()))).clamp_(low, high)
+
+
+def _anchors(z: Tensor) -> Tensor:
+    return lift_anchors(z) * ARGUMENT_SCALE["gaussian"]
+
+
+def _subtract_fit(residual: Coefficients, z: Tensor, lifted: Tensor, beta: Coefficients) -> None:
+    busy = beta.flatten(1).any(1).nonzero().flatten()
+    if len(busy):
+        expansion = _expansion(z[busy], -beta[busy].float())
+        residual[busy] = _add_expansion(residual[busy], lifted[busy], expansion)
+
+
+def _expansion(z: Float[Tensor, "runs points variables"], beta: Coefficients) -> Expansion:
+    """Support vectors in blocks of one size: a block of zeros adds nothing, not even rounding."""
+    unused = 1 - beta.abs().amax(1).sign_().long()
+    blocks = math.ceil((z.shape[1] - int(unused.sum(1).min())) / _SUPPORT_BLOCK)
+    rows = stable_order(unused, 2)[:, : blocks * _SUPPORT_BLOCK]
+    coefficients = beta.gather(2, rows.unsqueeze(1).expand(-1, beta.shape[1], -1))
+    parts = (part.split(_SUPPORT_BLOCK, 2) for part in (_anchors(take(z, rows)), coefficients))
+    return [(a.contiguous(), c.contiguous()) for a, c in zip(*parts, strict=True)][:blocks]
+
+
+def _add_expansion(total: Tensor, lifted: Tensor, expansion: Expansion) -> Tensor:
     for anchors, coefficients in expansion:
-        start = start + kernel_sum("gaussian", z, anchors, coefficients)
-    return start
+        total += kernel_sum("gaussian", lifted, anchors, coefficients)
+    return total

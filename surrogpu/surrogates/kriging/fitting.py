@@ -44,8 +44,14 @@ class Kriging(Surrogate):
     refit_growth: NonNegative = 0.0
 
     @classmethod
-    def dace(cls, trend: Trend = "quadratic") -> "Kriging":
-        """The set-up of Roy et al.'s code: exp(-theta |dz|^2), one theta in [0.01, 20] for all outputs."""
+    def dace(cls, trend: Trend = "linear") -> "Kriging":
+        """Roy et al.'s set-up: exp(-theta |dz|^2), with one theta in [0.01, 20] for all outputs.
+
+        Their slides show a constant trend, and their code has linear and quadratic ones. On 100
+        points in 10 variables the quadratic one fits ZDT3's ripples and misleads the search for
+        good. Their nugget is a rounding error; with it the model swings wildly between the close
+        designs that a converging search makes. Theta is refitted when the archive has grown by 15%.
+        """
         return cls(
             correlation="gaussian",
             trend=trend,
@@ -54,6 +60,7 @@ class Kriging(Surrogate):
             shortest_lengthscale=(2 * 20) ** -0.5,
             longest_lengthscale=(2 * 0.01) ** -0.5,
             lengthscale_prior=False,
+            nugget=3e-4,
             fit_nugget=False,
             refit_growth=0.15,
         )

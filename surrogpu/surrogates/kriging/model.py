@@ -94,7 +94,7 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         """The posterior mean from cached weights: the inner loop's path."""
         x = x.unsqueeze(1)
         scaled = ((x - self.mean_module.centre) / self.lengthscale).flatten(0, 1)
-        local = kernel_sum(self.correlation, scaled, self.anchors, self.weights)
+        local = kernel_sum(self.correlation, lift_points(scaled), self.anchors, self.weights)
         return (self.mean_module.forward(x) + local.view(len(x), -1, x.shape[2])).mT
 
     def variance(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
