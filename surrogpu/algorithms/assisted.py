@@ -12,6 +12,7 @@ from surrogpu.algorithms.evolution import Scored, Scorer
 from surrogpu.algorithms.infill import Infill
 from surrogpu.algorithms.search import FreshSearch, Search
 from surrogpu.algorithms.targets import EachOutput, Targets
+from surrogpu.errors import UsageError
 from surrogpu.ops.designs import DESIGNS
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.repeats import is_repeat
@@ -54,6 +55,14 @@ class Assisted(Algorithm):
     infill: Infill
     initial: Count | None = None
     design: Literal["latin", "sobol", "uniform"] = "latin"
+
+    def check(self, task: Task) -> None:
+        """The surrogate is fitted to every evaluation."""
+        if (most := self.surrogate.most_points) and task.budget > most:
+            raise UsageError(
+                f"{self.surrogate.kind} is limited to {most:,} evaluations per run; "
+                "lower the budget, or use svr_nsga2 or nsga2"
+            )
 
     def default_batch(self, task: Task) -> int:
         """The infill rule's natural batch, or else the search's population."""
@@ -104,9 +113,13 @@ class Assisted(Algorithm):
             _, f, violation = predict(x)
             outside = region(x)
             # Being outside ranks behind any predicted violation, which is squeezed below 1.
-            return Scored(x, f, torch.maximum(violation / (1 + violation), outside + outside.sign()))
+            return Scored(
+                x, f, torch.maximum(violation / (1 + violation), outside + outside.sign())
+            )
 
-        scorer = Scorer(predict if region is None else predict_within_region, self.surrogate.capturable)
+        scorer = Scorer(
+            predict if region is None else predict_within_region, self.surrogate.capturable
+        )
         candidates, search_state = self.search.run(
             task, state.search, archive, scorer, count, fork(key, "search")
         )
@@ -116,7 +129,9 @@ class Assisted(Algorithm):
         # A search that has nothing new to offer, or no data to go by, explores instead.
         explores = repeats.gather(1, picks.row) | ~archive.valid.any(1, keepdim=True)
         random = uniform(fork(key, "explore"), count, task.variables)
-        x, f, violation = predict(torch.where(explores.unsqueeze(2), random, candidates.take(picks.row).x))
+        x, f, violation = predict(
+            torch.where(explores.unsqueeze(2), random, candidates.take(picks.row).x)
+        )
         state = AssistedState(tuple(model.memory for model in models), search_state)
         return x, Forecast(f, violation, picks.anchor, picks.span), state
 

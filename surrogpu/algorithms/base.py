@@ -105,4 +105,3 @@ class Algorithm(Settings):
     def fusable_work(self, task: Task, batch: int) -> int:
         """Variables bred in one run, which decides whether compiling pays."""
         return 0
-

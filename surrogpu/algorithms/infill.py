@@ -109,7 +109,9 @@ class BestPerDirection(Infill):
             used.scatter_(1, rows[-1], torch.inf)
         return Picks(torch.cat(rows, 1), anchor, span)
 
-    def _aims(self, task: Task, candidates: Scored, archive: Archive, count: int) -> tuple[Tensor, Tensor]:
+    def _aims(
+        self, task: Task, candidates: Scored, archive: Archive, count: int
+    ) -> tuple[Tensor, Tensor]:
         """Each direction's reference point and scale, in the objectives' own units.
 
         Roy et al. scale by the predicted front, whose ends are the least reliable predictions. Once
@@ -119,7 +121,9 @@ class BestPerDirection(Infill):
         turns = torch.arange(archive.size, archive.size + count, device=lattice.device)
         reference = lattice[turns % len(lattice)]
         low, span = objective_frame(candidates)
-        seen_low, seen_span = objective_frame(Scored(archive.x, archive.objectives, archive.violation))
+        seen_low, seen_span = objective_frame(
+            Scored(archive.x, archive.objectives, archive.violation)
+        )
         shift = torch.maximum((seen_low - low).abs(), (seen_low + seen_span - low - span).abs())
         agrees = (shift < _FRAMES_AGREE * span).all(2, keepdim=True)
         measured = agrees & (reference.amax(1, keepdim=True) < 1)
@@ -155,7 +159,9 @@ class ClusterWinners(Infill):
             cluster, _ = kmeans(fork(key, "clusters"), candidates.f, count)
             violation = candidates.violation.masked_fill(repeats, torch.inf)
             lottery = levels(uniform(fork(key, "ties"), points))
-            ticket = (_is_beaten(candidates.f, violation, cluster, count) * points + lottery) * points
+            ticket = (
+                _is_beaten(candidates.f, violation, cluster, count) * points + lottery
+            ) * points
             rows = _least_per_cluster(ticket + rows, cluster, count) % points
         _, span = objective_frame(candidates)
         return Picks(rows, candidates.take(rows).f, span.expand(-1, count, -1))

@@ -18,7 +18,9 @@ DEFAULT = "tr_nsga2"
 
 def svr_nsga2() -> Assisted:
     """Yagoubi and Bederina, GECCO 2023."""
-    return Assisted(surrogate=SVR(), search=ParentSearch(), infill=ClusterWinners(), design="uniform")
+    return Assisted(
+        surrogate=SVR(), search=ParentSearch(), infill=ClusterWinners(), design="uniform"
+    )
 
 
 def m1_2() -> Assisted:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from surrogpu.algorithms.assisted import Assisted, Forecast, Region
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
-from surrogpu.ops import devices
 from surrogpu.ops.devices import in_blocks, per_run
 from surrogpu.ops.distances import lift_anchors, lift_points, squared_distances
 from surrogpu.ops.hypervolume import hypervolume_gain
@@ -40,7 +39,9 @@ class RegionRule(Settings):
         """Note what was just proposed."""
 
 
-def _least(x: Designs, anchors: Float[Tensor, "runs lifted anchors"]) -> Float[Tensor, "runs points"]:
+def _least(
+    x: Designs, anchors: Float[Tensor, "runs lifted anchors"]
+) -> Float[Tensor, "runs points"]:
     entries = x.shape[1] * anchors.shape[2]
     return in_blocks(lambda a, b: (a @ b).amin(2), lift_points(x), anchors, entries=entries)
 
@@ -113,7 +114,9 @@ class AdaptiveRadii(RegionRule):
 
     def remember(self, state: Radii, forecast: Forecast) -> Radii:
         """Keep the forecast until the evaluation arrives."""
-        return Radii(state.radius, tree_map(lambda a, b: torch.cat([a, b], 1), state.forecast, forecast))
+        return Radii(
+            state.radius, tree_map(lambda a, b: torch.cat([a, b], 1), state.forecast, forecast)
+        )
 
     def update(self, task: Task, state: Radii, archive: Archive) -> tuple[Region, Radii]:
         """The region is the union of the balls."""
@@ -123,12 +126,17 @@ class AdaptiveRadii(RegionRule):
         radius = torch.cat([state.radius, initial.expand(runs, size - state.radius.shape[1])], 1)
         # The initial design has no forecast. NaN ratios leave every radius as it is.
         forecast = tree_map(
-            lambda kept: torch.cat([kept, kept.new_full((runs, size - kept.shape[1], *kept.shape[2:]), torch.nan)], 1),
+            lambda kept: torch.cat(
+                [kept, kept.new_full((runs, size - kept.shape[1], *kept.shape[2:]), torch.nan)], 1
+            ),
             state.forecast,
         )
         if archive.fresh.shape[1]:
             radius = self._adapt(task, radius, forecast, archive)
 
+        to_farthest_corner = torch.maximum(archive.x, 1 - archive.x).norm(dim=2)
+        if (archive.valid & (radius > to_farthest_corner)).any(1).all():
+            return lambda x: x.new_zeros(x.shape[:2]), Radii(radius, forecast)
         # The slides only say which designs are trusted. We rank the others by distance^2 - radius^2
         # to the best ball, which is one matrix product.
         anchors = lift_anchors(archive.x, archive.valid)
@@ -165,11 +173,19 @@ class AdaptiveRadii(RegionRule):
 
         shrink, grow, shrink_below, grow_above, largest = (
             per_run(setting, device, 3)
-            for setting in (self.shrink, self.grow, self.shrink_below, self.grow_above, self.largest_radius)
+            for setting in (
+                self.shrink,
+                self.grow,
+                self.shrink_below,
+                self.grow_above,
+                self.largest_radius,
+            )
         )
         old = of_balls(radius)
         grown = torch.minimum(old * grow, largest * math.sqrt(task.variables))
-        proposal = torch.where(ratio < shrink_below, old * shrink, torch.where(ratio > grow_above, grown, old))
+        proposal = torch.where(
+            ratio < shrink_below, old * shrink, torch.where(ratio > grow_above, grown, old)
+        )
 
         smallest = torch.full_like(radius, torch.inf).scatter_reduce_(
             1, balls.flatten(1), proposal.masked_fill(~pairs, torch.inf).flatten(1), "amin"
@@ -210,6 +226,10 @@ class TrustRegion(Algorithm):
 
     inner: Assisted
     region: RegionRule = AdaptiveRadii()
+
+    def check(self, task: Task) -> None:
+        """The inner algorithm's."""
+        self.inner.check(task)
 
     def default_batch(self, task: Task) -> int:
         """The inner algorithm's."""

@@ -8,7 +8,9 @@ from surrogpu.ops.ordering import argsort
 from surrogpu.ops.random import Key, fork, uniform, words
 
 
-def latin_hypercube(key: Key, points: int, variables: int) -> Float[Tensor, "runs points variables"]:
+def latin_hypercube(
+    key: Key, points: int, variables: int
+) -> Float[Tensor, "runs points variables"]:
     """One point in each of `points` equal slices of every axis, at a random place in the slice."""
     slices = argsort(uniform(fork(key, "slices"), variables, points))
     return (uniform(fork(key, "places"), points, variables) + slices.mT) / points

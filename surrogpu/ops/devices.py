@@ -11,8 +11,13 @@ from torch import Tensor
 from surrogpu.errors import UsageError, unknown
 
 # Entries in the largest temporary of one block: cache-sized on a CPU, 1 GiB on a GPU.
-HOST_BLOCK = 2**18
+HOST_BLOCK = 2**17
 DEVICE_BLOCK = 2**27
+
+# glibc hands freed memory back to the system above a threshold that follows the largest block freed
+# so far. Freeing a large, untouched one now keeps our temporaries from faulting in afresh on every
+# generation, which costs up to five times the arithmetic.
+torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -54,6 +59,7 @@ def in_blocks(function: Callable[..., Tensor], *tensors: Tensor, entries: int) -
 
 
 @lru_cache(maxsize=1024)
+@torch.inference_mode(False)
 def per_run(
     value: float | tuple[float, ...],
     device: torch.device,

@@ -22,7 +22,9 @@ def lift_anchors(
     return torch.cat([-2 * b.mT, torch.ones_like(norm).unsqueeze(-2), norm.unsqueeze(-2)], -2)
 
 
-def lift_points(a: Float[Tensor, "*batch points variables"]) -> Float[Tensor, "*batch points lifted"]:
+def lift_points(
+    a: Float[Tensor, "*batch points variables"],
+) -> Float[Tensor, "*batch points lifted"]:
     """The moving side."""
     norm = (a * a).sum(-1, keepdim=True)
     return torch.cat([a, norm, torch.ones_like(norm)], -1)

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
 from importlib.util import find_spec
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import torch
@@ -20,7 +22,10 @@ _compiling = ContextVar("compiling", default=False)
 def can_compile(device: torch.device) -> bool:
     """Whether the tools that `torch.compile` needs for this device are installed."""
     has_compiler = shutil.which(os.environ.get("CXX", "g++")) is not None
-    return has_compiler and (device.type == "cpu" or find_spec("triton") is not None)
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").is_file()
+    return (
+        has_compiler and has_headers and (device.type == "cpu" or find_spec("triton") is not None)
+    )
 
 
 @contextmanager
@@ -33,15 +38,16 @@ def compiling(enabled: bool) -> Iterator[None]:
         _compiling.reset(token)
 
 
+@cache
+def _compiled(kernel: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    return torch.compile(kernel, dynamic=True)
+
+
 def fusable(kernel: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Mark a kernel as worth compiling. Shapes are symbolic, so a growing archive compiles once."""
 
-    @cache
-    def compiled() -> Callable[Arguments, Returned]:
-        return torch.compile(kernel, dynamic=True)
-
     @wraps(kernel)
     def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        return (compiled() if _compiling.get() else kernel)(*args, **kwargs)
+        return (_compiled(kernel) if _compiling.get() else kernel)(*args, **kwargs)
 
     return dispatch

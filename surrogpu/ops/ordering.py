@@ -19,7 +19,9 @@ def argsort(values: Real[Tensor, "*batch points"]) -> Int64[Tensor, "*batch poin
     return values.argsort(stable=True)
 
 
-def stable_order(keys: Int64[Tensor, "*batch points"], bound: int) -> Int64[Tensor, "*batch points"]:
+def stable_order(
+    keys: Int64[Tensor, "*batch points"], bound: int
+) -> Int64[Tensor, "*batch points"]:
     """Indices in ascending order of keys in [0, bound), the lower index first among equals."""
     points = keys.shape[-1]
     room = 1 << points.bit_length()

@@ -25,7 +25,9 @@ def sweep(start: float, stop: float, samples: int = SAMPLES) -> Float[Tensor, " 
 def columns(*values: Tensor | float) -> Float[Tensor, "points columns"]:
     """A matrix of the given columns, with numbers repeated down theirs."""
     like = next(value for value in values if isinstance(value, Tensor))
-    return torch.stack([v if isinstance(v, Tensor) else torch.full_like(like, v) for v in values], 1)
+    return torch.stack(
+        [v if isinstance(v, Tensor) else torch.full_like(like, v) for v in values], 1
+    )
 
 
 def at_least(name: str, value: object, least: int) -> int:
@@ -57,6 +59,7 @@ class Benchmark(Problem):
         self.device = None
         self.options: dict[str, Any] = {}
         self._optimal, self._targets = optimal, targets
+        self._spreads: dict[int, Front] = {}
 
     @cached_property
     def dense_front(self) -> Front:
@@ -72,6 +75,11 @@ class Benchmark(Problem):
 
     def reference_front(self, points: int = 1000) -> Front:
         """At most `points` points, evenly spread over the true front."""
+        if points not in self._spreads:
+            self._spreads[points] = self._spread(points)
+        return self._spreads[points]
+
+    def _spread(self, points: int) -> Front:
         scaled = self._scaled_front()
         if len(scaled) <= points:
             return self.dense_front

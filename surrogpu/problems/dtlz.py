@@ -125,4 +125,6 @@ def c2dtlz2(variables: int | None = None, objectives: int = 3) -> Benchmark:
         return sphere[constraint(sphere) <= 0]
 
     bounds = [(0.0, 1.0)] * plain.variables
-    return Benchmark(function, bounds, lambda: feasible(_DENSE), objectives, 1, lambda: feasible(None))
+    return Benchmark(
+        function, bounds, lambda: feasible(_DENSE), objectives, 1, lambda: feasible(None)
+    )

@@ -100,7 +100,9 @@ class Problem:
         if g is not None:
             return f, _as_rows("g", g, designs, self.constraints, "constraints")
         if self.constraints:
-            raise UsageError(f"g is missing: with constraints={self.constraints}, give both f and g")
+            raise UsageError(
+                f"g is missing: with constraints={self.constraints}, give both f and g"
+            )
         return f, f[:, :0]
 
     def describe(self) -> dict[str, Any]:
@@ -128,7 +130,11 @@ class Problem:
 
 
 def _count(name: str, value: object, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         raise UsageError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
     return int(value)
 

@@ -49,7 +49,9 @@ def epsilon(f: Points, front: Any, valid: Valid = None, at: Counts = None) -> Te
     return indicator("epsilon", f, front, valid, at)
 
 
-def indicator(name: str, f: Points, reference: Any, valid: Valid = None, at: Counts = None) -> Tensor:
+def indicator(
+    name: str, f: Points, reference: Any, valid: Valid = None, at: Counts = None
+) -> Tensor:
     """Any of the indicators, by name."""
     if name not in NAMES:
         raise unknown("indicator", name, NAMES)
@@ -57,7 +59,9 @@ def indicator(name: str, f: Points, reference: Any, valid: Valid = None, at: Cou
         raise UsageError(f"f must have shape (runs, points, objectives), not {tuple(f.shape)}")
     measure = _measure(name, _reference(name, reference, f.shape[2]))
     counts = np.asarray(f.shape[1] if at is None else at)
-    if counts.ndim > 1 or not all(isinstance(n, Integral) and 0 <= n <= f.shape[1] for n in counts.flat):
+    if counts.ndim > 1 or not all(
+        isinstance(n, Integral) and 0 <= int(n) <= f.shape[1] for n in counts.flat
+    ):
         raise UsageError(f"at must be whole numbers from 0 to the {f.shape[1]} points, not {at!r}")
 
     values = f.detach().cpu().double().numpy()
@@ -69,7 +73,9 @@ def indicator(name: str, f: Points, reference: Any, valid: Valid = None, at: Cou
             stop = counts.flat[column]
             front = np.concatenate([front, points[seen:stop][keep[seen:stop]]])
             front, seen = front[non_dominated(front)], stop
-            scores[run, column] = measure(front) if len(front) else 0 if name == "hypervolume" else np.inf
+            scores[run, column] = (
+                measure(front) if len(front) else 0 if name == "hypervolume" else np.inf
+            )
     return torch.from_numpy(scores).view(len(f), *counts.shape)
 
 
@@ -86,7 +92,12 @@ def non_dominated(points: np.ndarray, keep_ties: bool = False) -> np.ndarray:
 def _reference(name: str, reference: Any, objectives: int) -> np.ndarray:
     array = torch.as_tensor(reference, dtype=torch.float64).cpu().numpy()
     axes, wanted = (1, "a point") if name == "hypervolume" else (2, "a front, in rows")
-    if array.ndim != axes or array.shape[-1] != objectives or not np.isfinite(array).all() or not array.size:
+    if (
+        array.ndim != axes
+        or array.shape[-1] != objectives
+        or not np.isfinite(array).all()
+        or not array.size
+    ):
         raise UsageError(
             f"the reference of {name} must be {wanted} of {objectives} finite objectives, "
             f"not of shape {array.shape}"

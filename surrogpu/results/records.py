@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int8, Int32
 from torch import Tensor
@@ -30,6 +31,14 @@ class Records(NamedTuple):
         cls, runs: int, evaluations: int, widths: tuple[int, int, int], device: torch.device | str
     ) -> "Records":
         """Room for (variables, objectives, constraints), not yet written and so not yet paged in."""
-        values = [torch.empty(runs, evaluations, n, dtype=torch.float64, device=device) for n in widths]
-        kinds = (torch.int8, torch.int32, torch.int32)
-        return cls(*values, *(torch.empty(runs, evaluations, dtype=k, device=device) for k in kinds))
+
+        def room(dtype: str, *width: int) -> Tensor:
+            if torch.device(device).type == "cpu":
+                # NumPy asks for huge pages. Small ones took a fifth of a large NSGA-II batch's time.
+                return torch.from_numpy(np.empty((runs, evaluations, *width), dtype))
+            return torch.empty(
+                runs, evaluations, *width, dtype=getattr(torch, dtype), device=device
+            )
+
+        x, f, g = (room("float64", width) for width in widths)
+        return cls(x, f, g, room("int8"), room("int32"), room("int32"))

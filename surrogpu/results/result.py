@@ -97,7 +97,9 @@ class Result:
         from surrogpu.results.tables import to_table
 
         everything = torch.ones_like(self.status, dtype=torch.bool)
-        frame: pandas.DataFrame = to_table(self.manifest, self.records, self.causes, everything).to_pandas()
+        frame: pandas.DataFrame = to_table(
+            self.manifest, self.records, self.causes, everything
+        ).to_pandas()
         return frame
 
 

@@ -20,8 +20,9 @@ import pyarrow.parquet as pq
 from surrogpu.errors import UsageError
 from surrogpu.results.records import FORMAT
 
-# A journal frame is its length and CRC-32, then an Arrow IPC stream.
-_HEADER = struct.Struct("<QI")
+# A journal frame is a marker, a length and a CRC-32, then an Arrow IPC stream.
+_MARKER = b"\xffsurrogpu frame\xff"
+_HEADER = struct.Struct("<16sQI")
 
 
 def _sync_folder(folder: Path) -> None:
@@ -54,7 +55,7 @@ def _frame(table: pa.Table) -> bytes:
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     payload: bytes = sink.getvalue().to_pybytes()
-    return _HEADER.pack(len(payload), zlib.crc32(payload)) + payload
+    return _HEADER.pack(_MARKER, len(payload), zlib.crc32(payload)) + payload
 
 
 class Store:
@@ -105,16 +106,16 @@ class Store:
 
     def _read_journal(self) -> Iterator[pa.Table]:
         try:
-            journal = memoryview(self.journal_path.read_bytes())
+            journal = self.journal_path.read_bytes()
         except FileNotFoundError:
-            journal = memoryview(b"")
+            journal = b""
         self.journal_size = 0
         while (start := self.journal_size + _HEADER.size) <= len(journal):
-            length, checksum = _HEADER.unpack(journal[self.journal_size : start])
+            _, length, checksum = _HEADER.unpack_from(journal, self.journal_size)
             payload = journal[start : start + length]
             if not length or zlib.crc32(payload) != checksum:
                 # A crash tears only the last frame. Dropping an earlier one would lose the rest.
-                if length and start + length < len(journal):
+                if journal.find(_MARKER, start) >= 0:
                     raise UsageError(f"{self.journal_path} is damaged at byte {start}; restore it")
                 return
             yield pa.ipc.open_stream(payload).read_all()
@@ -139,7 +140,9 @@ class Store:
         with replacing(self.parts_path / f"part-{number:06}.parquet") as file:
             # Random doubles neither repeat nor compress, and trying costs most of the time.
             labels = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-            pq.write_table(table, file, use_dictionary=labels, compression="none", write_statistics=labels)
+            pq.write_table(
+                table, file, use_dictionary=labels, compression="none", write_statistics=labels
+            )
 
     def reset_journal(self, pending: pa.Table) -> None:
         """Leave only the pending rows in the journal, once the finished ones are in Parquet."""

@@ -70,7 +70,9 @@ def from_tables(manifest: dict[str, Any], tables: list[pa.Table]) -> tuple[Recor
         where = (batch["run"].to_numpy() - manifest["first_run"], batch["evaluation"].to_numpy())
         for part, columns in names.items():
             if columns:
-                getattr(records, part).numpy()[where] = np.stack([batch[c].to_numpy() for c in columns], 1)
+                getattr(records, part).numpy()[where] = np.stack(
+                    [batch[c].to_numpy() for c in columns], 1
+                )
         for part in ("round", "known_from"):
             getattr(records, part).numpy()[where] = batch[part].to_numpy()
         labels = batch["status"]

@@ -22,7 +22,7 @@ from surrogpu.settings import Count, Settings, Whole
 # All evaluations are held in memory: this many numbers take 16 GiB.
 MOST_VALUES = 2**31
 # Bred variables, over all runs, from which a cold compilation pays for itself (docs/performance.md).
-WORTH_COMPILING = 4 * 10**9
+WORTH_COMPILING = 2 * 10**9
 _LIBRARIES = ("torch", "gpytorch", "botorch", "numpy", "scipy", "moocore", "pyarrow")
 
 
@@ -63,7 +63,9 @@ class Job:
             algorithm = algorithms.get(algorithm)
         for name, value in algorithm.walk():
             if isinstance(value, tuple) and len(value) != options.runs:
-                raise UsageError(f"{name} has {len(value)} values; give one, or one for each of runs={options.runs}")
+                raise UsageError(
+                    f"{name} has {len(value)} values; give one, or one for each of runs={options.runs}"
+                )
         width = problem.variables + problem.objectives + problem.constraints
         if options.runs * options.budget * width > MOST_VALUES:
             raise UsageError(
@@ -96,7 +98,10 @@ class Job:
             "function": None,
             "algorithm": self.algorithm.describe(),
             "batch_size": self.batch_size,
-            **{name: getattr(self.options, name) for name in ("budget", "runs", "seed", "first_run")},
+            **{
+                name: getattr(self.options, name)
+                for name in ("budget", "runs", "seed", "first_run")
+            },
             "first_budget": self.options.budget,
             "environments": [environment],
         }

@@ -52,7 +52,9 @@ class Ledger:
         if self.unit is not records.x:
             # Going back from the stored values gives a resumed run the very same bits.
             self.unit[:, rows] = self.problem.encode(x)
-        for part, blank in zip(records[1:], (torch.nan, torch.nan, Status.PENDING, self.rounds, -1), strict=True):
+        for part, blank in zip(
+            records[1:], (torch.nan, torch.nan, Status.PENDING, self.rounds, -1), strict=True
+        ):
             part[:, rows].fill_(blank)
         self._oldest_news = rows.start
         self.starts.append(rows.stop)
@@ -79,7 +81,11 @@ class Ledger:
         if before_round < self.rounds:
             status = status * (records.known_from[:, :size] <= before_round)
             oldest = self._first_known_from(before_round)
-        fresh = status != Status.PENDING if all_fresh else records.known_from[:, oldest:size] == before_round
+        fresh = (
+            status != Status.PENDING
+            if all_fresh
+            else records.known_from[:, oldest:size] == before_round
+        )
         return Archive(self.unit[:, :size], records.f[:, :size], records.g[:, :size], status, fresh)
 
     def _first_known_from(self, round_index: int) -> int:

@@ -13,19 +13,25 @@ from surrogpu.running.optimizer import Optimizer
 
 
 def optimize(
-    problem: Problem, algorithm: str | Algorithm = DEFAULT, *, progress: bool = False, **options: Any
+    problem: Problem,
+    algorithm: str | Algorithm = DEFAULT,
+    *,
+    progress: bool | str = False,
+    **options: Any,
 ) -> Result:
     """Spend `budget` evaluations on each run. The other arguments are those of `Optimizer`.
 
-    `progress` shows a bar. If the function raises, or on Ctrl-C, finished evaluations are saved
-    before the exception goes on.
+    `progress` shows a bar, and may be its label. If the function raises, or on Ctrl-C, finished
+    evaluations are saved before the exception goes on.
     """
     if isinstance(problem, Problem) and problem.function is None:
         raise UsageError("optimize needs a problem with a function; without one, use Optimizer")
     with Optimizer(problem, algorithm, **options) as optimizer:
-        label = f"{optimizer.job.name} on {problem.name}"
+        label = progress if isinstance(progress, str) else f"{optimizer.job.name} on {problem.name}"
         total, done = optimizer.job.task.budget, optimizer.asked
-        bar = tqdm(desc=label, total=max(total, done), initial=done, unit="eval", disable=not progress)
+        bar = tqdm(
+            desc=label, total=max(total, done), initial=done, unit="eval", disable=not progress
+        )
         try:
             unfinished = [trials] if (trials := optimizer.pending()) else []
             while not optimizer.done:

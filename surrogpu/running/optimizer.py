@@ -84,7 +84,9 @@ class Optimizer:
         if self._recorder and stored:
             self._ledger.restore(*stored)
             start = self._proposer.progress[1]
-            self._proposer.progress = self._recorder.load_state(start, self._ledger.rounds, job.device)
+            self._proposer.progress = self._recorder.load_state(
+                start, self._ledger.rounds, job.device
+            )
         self._waiting = int(self._ledger.pending().sum())
 
     def _open(self, directory: Path, same_function: bool) -> tuple[Records, Causes]:
@@ -138,7 +140,9 @@ class Optimizer:
         ids = torch.from_numpy((np.arange(start, start + count) * runs + run).ravel())
         self._latest = (ids.clone(), where) if count else None
         x = ledger.records.x[where].clone(memory_format=torch.contiguous_format).flatten(0, 1)
-        return Trials(ids, x.to(job.problem.device or job.device), torch.from_numpy(run.repeat(count)))
+        return Trials(
+            ids, x.to(job.problem.device or job.device), torch.from_numpy(run.repeat(count))
+        )
 
     def pending(self) -> Trials:
         """The designs that were handed out and still await their result."""
@@ -164,7 +168,9 @@ class Optimizer:
         """Record that these designs could not be evaluated. They count towards the budget."""
         where, shape = self._locate(ids)
         self._blame(_as_ids(ids), str(cause))
-        f, g = (part.new_full((*shape, part.shape[2]), torch.nan) for part in self._ledger.records[1:3])
+        f, g = (
+            part.new_full((*shape, part.shape[2]), torch.nan) for part in self._ledger.records[1:3]
+        )
         self._finish(where, f, g, Status.FAILED)
 
     def _blame(self, ids: Tensor, cause: str) -> None:
@@ -223,7 +229,10 @@ class Optimizer:
         self._open(Path(fresh), same_function=False)
         assert self._recorder is not None
         self._recorder.compact(self._ledger)
-        print(f"surrogpu: saving to {self.directory} (pass it as directory= to resume)", file=sys.stderr)
+        print(
+            f"surrogpu: saving to {self.directory} (pass it as directory= to resume)",
+            file=sys.stderr,
+        )
 
     def result(self) -> Result:
         """Everything handed out so far. Later calls of `tell` leave it unchanged."""

@@ -21,7 +21,10 @@ class Proposer:
         first_task = replace(job.task, budget=first_budget)
         self.design = job.algorithm.initial_design(first_task, fork(self._key, "design"))
         # The rounds that the state has seen, and the state: one value, so that they always agree.
-        self.progress: tuple[int, State] = 0, job.algorithm.start(job.task, fork(self._key, "start"))
+        self.progress: tuple[int, State] = (
+            0,
+            job.algorithm.start(job.task, fork(self._key, "start")),
+        )
 
     def extend(self, ledger: Ledger, count: int) -> None:
         """Enter `count` more designs for each run."""
@@ -41,7 +44,7 @@ class Proposer:
     def _propose(self, ledger: Ledger, round_index: int, stop: int) -> tuple[Designs, State]:
         job, start = self._job, ledger.starts[round_index]
         archive = ledger.archive(round_index, all_fresh=start == self.design.shape[1])
-        with torch.no_grad(), compiling(job.compiled):
+        with torch.inference_mode(), compiling(job.compiled):
             return job.algorithm.propose(
                 job.task, self.progress[1], archive, stop - start, fork(self._key, start)
             )

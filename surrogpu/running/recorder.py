@@ -43,14 +43,18 @@ def differences(stored: Any, wanted: Any, path: str = "") -> Iterator[str]:
         yield f"{path} is {json.dumps(stored)[:80]} there and {json.dumps(wanted)[:80]} here"
 
 
-def check_directory(directory: Path, manifest: dict[str, Any], same_function: bool) -> dict[str, Any]:
+def check_directory(
+    directory: Path, manifest: dict[str, Any], same_function: bool
+) -> dict[str, Any]:
     """The manifest to go on with in this directory. Another job's directory is refused."""
     store = Store(directory)
     if any(folder.exists() and not folder.is_dir() for folder in (directory, *directory.parents)):
         raise UsageError(f"{directory} is a file, or lies in one; name a directory")
     if not store.manifest_path.exists():
         if store.parts_path.exists() or store.journal_path.exists():
-            raise UsageError(f"{directory} holds evaluations but no manifest.json; name another directory")
+            raise UsageError(
+                f"{directory} holds evaluations but no manifest.json; name another directory"
+            )
         return manifest
     stored = store.read_manifest()
     found = [text for key in _MUST_MATCH for text in differences(stored[key], manifest[key], key)]
@@ -85,7 +89,9 @@ class Recorder:
         try:
             directory.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise UsageError(f"cannot create {directory} ({error.strerror}); name another directory") from None
+            raise UsageError(
+                f"cannot create {directory} ({error.strerror}); name another directory"
+            ) from None
         if (earlier := self._writers.get(directory)) is not None:
             earlier.release()
         self._lock = filelock.SoftFileLock(directory / "writer.lock", thread_local=False)
@@ -145,7 +151,9 @@ class Recorder:
     def compact(self, ledger: Ledger) -> None:
         """Move every finished row to Parquet, and leave the pending ones in the journal."""
         pending = ledger.pending()
-        saved = torch.nn.functional.pad(self._in_parquet, (0, ledger.size - self._in_parquet.shape[1]))
+        saved = torch.nn.functional.pad(
+            self._in_parquet, (0, ledger.size - self._in_parquet.shape[1])
+        )
         finished = ~pending.cpu()
         waiting = self._table(ledger, pending)
         if (new := finished & ~saved).any():
@@ -161,7 +169,9 @@ class Recorder:
         """Keep the algorithm's state after that many rounds. It only spares a resume the replay."""
         arrays = {f"leaf{i}": leaf.cpu().numpy() for i, leaf in enumerate(leaves(state))}
         with replacing(self._checkpoint) as file:
-            np.savez(file, allow_pickle=False, rounds=rounds, version=surrogpu.__version__, **arrays)
+            np.savez(
+                file, allow_pickle=False, rounds=rounds, version=surrogpu.__version__, **arrays
+            )
         self._unsaved_work = 0.0
 
     def load_state(self, start: State, most_rounds: int, device: torch.device) -> tuple[int, State]:

@@ -46,9 +46,13 @@ class ModelPerRun:
     predictors: list[Predictor]
     memory: Memory
 
-    def predict(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
+    def predict(
+        self, x: Float[Tensor, "runs points variables"]
+    ) -> Float[Tensor, "runs points outputs"]:
         """Each run's own model at its own points."""
-        return torch.stack([predict(rows) for predict, rows in zip(self.predictors, x, strict=True)])
+        return torch.stack(
+            [predict(rows) for predict, rows in zip(self.predictors, x, strict=True)]
+        )
 
 
 class Adapter(Surrogate):
@@ -57,7 +61,9 @@ class Adapter(Surrogate):
     capturable: ClassVar[bool] = False
 
     @abstractmethod
-    def fit_run(self, x: Float[Tensor, "points variables"], y: Float[Tensor, "points outputs"]) -> Predictor:
+    def fit_run(
+        self, x: Float[Tensor, "points variables"], y: Float[Tensor, "points outputs"]
+    ) -> Predictor:
         """Fit one run's valid rows."""
 
     def train(self, data: Data, memory: Memory, key: Key) -> ModelPerRun:
@@ -67,8 +73,8 @@ class Adapter(Surrogate):
             if valid.sum() < 2:
                 predictors.append(lambda rows: rows.new_zeros(len(rows), data.y.shape[2]))
                 continue
-            with seeded_globals(seed, x.device), torch.enable_grad():
-                predictors.append(self.fit_run(x[valid], y[valid]))
+            with seeded_globals(seed, x.device), torch.inference_mode(False), torch.enable_grad():
+                predictors.append(self.fit_run(x[valid].clone(), y[valid].clone()))
         return ModelPerRun(predictors, memory)
 
 
@@ -82,7 +88,9 @@ class GPyTorchSurrogate(Adapter):
 
     build: Callable[[Tensor, Tensor], Any]
 
-    def fit_run(self, x: Float[Tensor, "points variables"], y: Float[Tensor, "points outputs"]) -> Predictor:
+    def fit_run(
+        self, x: Float[Tensor, "points variables"], y: Float[Tensor, "points outputs"]
+    ) -> Predictor:
         """One model per output."""
         models = [self.build(x, column) for column in y.split(1, 1)]
         if not isinstance(models[0], torch.nn.Module):

@@ -44,6 +44,8 @@ class Surrogate(Settings):
 
     # Whether `predict` keeps to the device, so that it can replay in a CUDA graph.
     capturable: ClassVar[bool] = True
+    # The most points that it is offered for, if time or memory would run out beyond them.
+    most_points: ClassVar[int | None] = None
 
     def fit(
         self,
@@ -78,5 +80,5 @@ class Surrogate(Settings):
     def coerce(cls, role: str, value: object) -> Self:
         """Besides names, take a function that builds a user's own GPyTorch or BoTorch model."""
         if callable(value):
-            return cls.kinds()["gpytorch"](build=value)
+            return cls.kinds()["gpytorch"].model_validate({"build": value})
         return super().coerce(role, value)

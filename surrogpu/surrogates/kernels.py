@@ -16,7 +16,11 @@ _LOG2_E = math.log2(math.e)
 # Correlations stop at 2^-100, so that no denormals appear. exp2 is the CPU's fastest exponential.
 _SMALLEST_EXPONENT = -100.0
 # What to multiply the squared distance by, so that each formula below starts from its argument.
-ARGUMENT_SCALE = {"gaussian": -0.5 * _LOG2_E, "matern52": 5.0, "matern32": 3.0}
+ARGUMENT_SCALE = {
+    "gaussian": -0.5 * _LOG2_E,
+    "matern52": 5 * _LOG2_E**2,
+    "matern32": 3 * _LOG2_E**2,
+}
 
 
 def correlate(kind: Correlation, argument: Tensor) -> Tensor:
@@ -32,13 +36,14 @@ def correlate_with_slope(kind: Correlation, argument: Tensor) -> tuple[Tensor, T
         correlation = correlate(kind, argument)
         return correlation, correlation, 1.0
     # The floor keeps the root's gradient finite at a training point.
-    squared = argument.clamp_(1e-30, (_SMALLEST_EXPONENT / _LOG2_E) ** 2)
-    distance = squared.sqrt()
-    decay = (distance * -_LOG2_E).exp2_()
-    linear = torch.addcmul(decay, decay, distance)
+    squared = argument.clamp_(1e-30, _SMALLEST_EXPONENT**2)
+    # On a CPU, rsqrt and a product take half the time of sqrt.
+    exponent = torch.addcmul(squared.new_zeros(()), squared.rsqrt(), squared, value=-1)
+    decay = exponent.exp2()
+    linear = torch.addcmul(decay, decay, exponent, value=-1 / _LOG2_E)
     if kind == "matern32":
         return linear, decay, 3.0
-    return torch.addcmul(linear, decay, squared, value=1 / 3), linear, 5 / 3
+    return torch.addcmul(linear, decay, squared, value=1 / (3 * _LOG2_E**2)), linear, 5 / 3
 
 
 def kernel_sum(

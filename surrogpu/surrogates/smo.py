@@ -49,7 +49,9 @@ def solve(
         slope -= (highest + lowest) / 2
         if not going.all():
             rooms[0, live], rooms[1, live] = up, down
-            live, up, down, slope, tolerance = (part[going] for part in (live, up, down, slope, tolerance))
+            live, up, down, slope, tolerance = (
+                part[going] for part in (live, up, down, slope, tolerance)
+            )
             if not len(live):
                 break
         first = torch.arange(len(live), device=live.device) * size

@@ -48,7 +48,9 @@ class SVRModel:
     scale: Float[Tensor, "runs 1 1"]
     expansion: Expansion
 
-    def predict(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
+    def predict(
+        self, x: Float[Tensor, "runs points variables"]
+    ) -> Float[Tensor, "runs points outputs"]:
         """The regression function at x."""
         lifted = lift_points((x - self.centre) * self.scale)
         return _add_expansion(self.bias.repeat(1, 1, x.shape[1]), lifted, self.expansion).mT
@@ -109,7 +111,9 @@ def _optimise(dual: _Dual, z: Float[Tensor, "runs points variables"]) -> Float[T
     bias = torch.zeros_like(dual.epsilon)
     models = torch.arange(len(bias), device=z.device)
     for _ in range(_MOST_SWEEPS):
-        _subtract_fit(dual.residual.view(runs, -1, points), z, lifted, change.view(runs, -1, points))
+        _subtract_fit(
+            dual.residual.view(runs, -1, points), z, lifted, change.view(runs, -1, points)
+        )
         bias[models], gap, need, sizes = _assess(_Dual(*(part[models] for part in dual)))
         unsolved = (gap > dual.tolerance[models]).flatten()
         models, gap, need, sizes = (part[unsolved] for part in (models, gap, need, sizes))
@@ -117,7 +121,9 @@ def _optimise(dual: _Dual, z: Float[Tensor, "runs points variables"]) -> Float[T
             return bias
         change = torch.zeros_like(change)
         for size in sizes.unique().tolist():
-            for group in (sizes == size).nonzero().flatten().split(max(1, _ENTRIES_AT_ONCE // size**2)):
+            for group in (
+                (sizes == size).nonzero().flatten().split(max(1, _ENTRIES_AT_ONCE // size**2))
+            ):
                 where = models[group].unsqueeze(1), argsort(-need[group])[:, :size]
                 chosen = z[where[0] // (len(bias) // runs), where[1]]
                 improved = _improve(dual, where, chosen, bias[models[group]], gap[group])
@@ -141,7 +147,9 @@ def _assess(dual: _Dual) -> tuple[Tensor, Tensor, Tensor, Int64[Tensor, " models
     free = sign.sub_(no_room_up).sub_(no_room_down).relu_()
     free_count = free.sum(1, keepdim=True)
     # As in LIBSVM: the free rows' mean, or else the middle of the allowed range.
-    bias = torch.where(free_count > 0, middle.mul_(free).sum(1, keepdim=True) / free_count, (highest + lowest) / 2)
+    bias = torch.where(
+        free_count > 0, middle.mul_(free).sum(1, keepdim=True) / free_count, (highest + lowest) / 2
+    )
 
     tiers = torch.tensor(_WORKING_SETS, device=bias.device)
     tier = torch.searchsorted(tiers, (free_count.flatten() * 1.2).long() + 32)
@@ -168,12 +176,16 @@ def _improve(
 
     kernel = z.new_empty(*beta.shape, beta.shape[1])
     parts = (kernel, lift_points(z), _anchors(z))
-    for block, points, anchors in zip(*(part.split(block_size(z, beta.shape[1] ** 2)) for part in parts), strict=True):
+    for block, points, anchors in zip(
+        *(part.split(block_size(z, beta.shape[1] ** 2)) for part in parts), strict=True
+    ):
         correlate("gaussian", torch.bmm(points, anchors, out=block))
     goal = torch.maximum(0.7 * tolerance, _SWEEP_REDUCTION * gap)
     start = (error - side * epsilon, high - beta, beta - low, goal)
     up, down = smo.solve(kernel, *(part.float() for part in start))
-    return torch.where(up == 0, high, torch.where(down == 0, low, beta + (down - start[2].float()))).clamp_(low, high)
+    return torch.where(
+        up == 0, high, torch.where(down == 0, low, beta + (down - start[2].float()))
+    ).clamp_(low, high)
 
 
 def _anchors(z: Tensor) -> Tensor:

@@ -19,7 +19,8 @@ from surrogpu.surrogates.kriging.trend import Trend, supported_degree
 
 # Log-likelihood that a further step must promise. Smaller gains do not show in predictions.
 _TOLERANCE = 0.05
-_STARTING_NUGGET = 1e-3
+# From a smaller nugget the fit explains noise by short lengthscales, and stays there.
+_STARTING_NUGGET = 1e-2
 
 
 class Kriging(Surrogate):
@@ -30,6 +31,7 @@ class Kriging(Surrogate):
     """
 
     kind: ClassVar[str] = "kriging"
+    most_points: ClassVar[int | None] = 10_000
 
     correlation: Correlation = "matern52"
     trend: Trend = "constant"
@@ -103,9 +105,15 @@ class Kriging(Surrogate):
         """Lower bounds, upper bounds and the cold start of the log parameters."""
         runs, _, variables = x.shape
 
-        def row(lengthscale: float | tuple[float, ...], nugget: float | tuple[float, ...]) -> Tensor:
-            lengthscales = per_run(lengthscale, x.device, 3).expand(runs, 1, variables if self.ard else 1)
-            return torch.cat([lengthscales, per_run(nugget, x.device, 3).expand(runs, 1, 1)], 2).log()
+        def row(
+            lengthscale: float | tuple[float, ...], nugget: float | tuple[float, ...]
+        ) -> Tensor:
+            lengthscales = per_run(lengthscale, x.device, 3).expand(
+                runs, 1, variables if self.ard else 1
+            )
+            return torch.cat(
+                [lengthscales, per_run(nugget, x.device, 3).expand(runs, 1, 1)], 2
+            ).log()
 
         low = row(self.shortest_lengthscale, self.nugget)
         high = row(self.longest_lengthscale, 10.0 if self.fit_nugget else self.nugget).maximum(low)

@@ -63,9 +63,7 @@ def standardise(data: Data, degree: int, groups: int) -> Systems:
     return Systems(z, y.mT.reshape(runs * groups, -1, points), terms, valid)
 
 
-def _correlations(
-    kind: Correlation, scaled: Tensor, valid: Tensor
-) -> tuple[Tensor, Tensor, float]:
+def _correlations(kind: Correlation, scaled: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, float]:
     """Invalid points are uncorrelated with all others, so that they change nothing."""
     points = lift_points(scaled)
     points[..., -2].masked_fill_(~valid, 1e30)

@@ -76,7 +76,8 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         self.correlation, self.groups, self.memory, self.data = correlation, groups, memory, data
         self.mean_module = TrendMean(degree, centre, deviation, coefficients)
         in_units = lengthscale.unsqueeze(2) * deviation
-        self.covar_module = _kernel(correlation, in_units, variance)
+        with torch.device("cpu"):  # GPyTorch reads its constraints' bounds as it builds them.
+            self.covar_module = _kernel(correlation, in_units, variance)
         scaled = systems.z / lengthscale.flatten(0, 1).unsqueeze(1)
         cached = {
             "anchors": lift_anchors(scaled, systems.valid) * ARGUMENT_SCALE[correlation],
@@ -90,14 +91,18 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         self._factors: Factors | None = None
         self.requires_grad_(False).eval()
 
-    def predict(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
+    def predict(
+        self, x: Float[Tensor, "runs points variables"]
+    ) -> Float[Tensor, "runs points outputs"]:
         """The posterior mean from cached weights: the inner loop's path."""
         x = x.unsqueeze(1)
         scaled = ((x - self.mean_module.centre) / self.lengthscale).flatten(0, 1)
         local = kernel_sum(self.correlation, lift_points(scaled), self.anchors, self.weights)
         return (self.mean_module.forward(x) + local.view(len(x), -1, x.shape[2])).mT
 
-    def variance(self, x: Float[Tensor, "runs points variables"]) -> Float[Tensor, "runs points outputs"]:
+    def variance(
+        self, x: Float[Tensor, "runs points variables"]
+    ) -> Float[Tensor, "runs points outputs"]:
         """The posterior variance, without forming the covariance between the points."""
         _, explained, trend_error = self._project(x.unsqueeze(1))
         share = 1 - explained.square().sum(-2) + trend_error.square().sum(-2)
@@ -151,9 +156,9 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         runs = len(self.process_variance)
         return torch.Size([runs] if runs > 1 else [])
 
-    def posterior(
+    def posterior(  # type: ignore[override]  # BoTorch's multi-output signature
         self,
-        X: Tensor,  # noqa: N803 (BoTorch's name)
+        X: Tensor,
         output_indices: list[int] | None = None,
         observation_noise: bool | Tensor = False,
         posterior_transform: PosteriorTransform | None = None,
@@ -171,7 +176,9 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         if single:
             mean, covariance = mean.squeeze(-3), covariance.squeeze(-4)
         each = [
-            MultivariateNormal(mean[..., output, :], to_linear_operator(covariance[..., output, :, :]))
+            MultivariateNormal(
+                mean[..., output, :], to_linear_operator(covariance[..., output, :, :])
+            )
             for output in output_indices or range(self.num_outputs)
         ]
         posterior = GPyTorchPosterior(
@@ -179,11 +186,17 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         )
         return posterior if posterior_transform is None else posterior_transform(posterior, X=X)
 
-    def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> "KrigingModel":  # noqa: N803
+    def condition_on_observations(
+        self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
+    ) -> "KrigingModel":
         """The model with further rows (one set per run) and the same lengthscales and nugget."""
         runs = len(self.lengthscale)
-        if X.shape[:-2].numel() not in (1, runs) or Y.shape[:-2] != X.shape[:-2]:
-            raise UsageError("KrigingModel takes one set of new rows per run, not fantasy batches")
+        if (
+            noise is not None
+            or X.shape[:-2].numel() not in (1, runs)
+            or Y.shape[:-2] != X.shape[:-2]
+        ):
+            raise UsageError("KrigingModel takes one set of new rows per run, without noise")
         x, y = (new.reshape(-1, *new.shape[-2:]).expand(runs, -1, -1) for new in (X, Y))
         added = Data(x, y, y.isfinite().all(2))
         data = tree_map(lambda old, new: torch.cat([old, new.nan_to_num()], 1), self.data, added)

@@ -55,7 +55,9 @@ class TrendMean(gpytorch.means.Mean):
     deviation: Float[Tensor, "runs 1 1 variables"]
     coefficients: Float[Tensor, "runs outputs terms"]
 
-    def __init__(self, degree: int, centre: Tensor, deviation: Tensor, coefficients: Tensor) -> None:
+    def __init__(
+        self, degree: int, centre: Tensor, deviation: Tensor, coefficients: Tensor
+    ) -> None:
         super().__init__()
         self.degree = degree
         self.register_buffer("centre", centre)

@@ -1,0 +1,30 @@
+"""tr_nsga2 against pysamoo's SSA-NSGA-II on ZDT1, 500 evaluations. Times are per run."""
+
+from collections.abc import Iterator
+
+from pymoo.optimize import minimize
+from pymoo.problems import get_problem
+from pysamoo.algorithms.ssansga2 import SSANSGA2
+
+import surrogpu
+from benchmarks.timing import Row, seconds, timed
+
+RUNS, BUDGET = 11, 500
+
+
+def rows() -> Iterator[Row]:
+    problem = surrogpu.problems.get("zdt1")
+    ours = seconds(
+        lambda: surrogpu.optimize(problem, "tr_nsga2", budget=BUDGET, runs=RUNS, device="cpu")
+    )
+    setups = {
+        "pysamoo, 100 points, then 21 at a time": SSANSGA2(n_initial_doe=100, n_infills=21),
+        "pysamoo, its defaults": SSANSGA2(),
+    }
+    for peer, algorithm in setups.items():
+        theirs, _ = timed(
+            lambda a=algorithm: minimize(
+                get_problem("zdt1", n_var=10), a, ("n_evals", BUDGET - 1), seed=0
+            )
+        )
+        yield Row(f"tr_nsga2, zdt1, {RUNS} runs", "s", ours / RUNS, peer, theirs, 400)

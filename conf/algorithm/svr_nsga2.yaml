@@ -1,0 +1,1 @@
+name: svr_nsga2

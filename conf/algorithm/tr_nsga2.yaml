@@ -1,0 +1,1 @@
+name: tr_nsga2

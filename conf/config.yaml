@@ -1,0 +1,46 @@
+# null leaves an option at the library's default.
+defaults:
+  - _self_
+  - problem: null
+  - algorithm: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# For a comparison: names, or mappings of a name, an optional label and settings.
+problems: []
+algorithms: []
+
+budget: 500
+runs: null
+seed: null
+first_run: null
+batch_size: null
+device: null
+compile: null
+directory: out/${now:%Y-%m-%d-%H%M%S}
+title: null
+
+hydra:
+  job:
+    name: surrogpu
+    chdir: false
+  # Nothing is written until the input has been checked.
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: out/sweeps/${now:%Y-%m-%d-%H%M%S}
+    subdir: .
+  help:
+    template: |
+      surrogpu: surrogate-assisted multi-objective optimisation
+
+        python -m surrogpu +experiment=zdt
+        python -m surrogpu problem=osy algorithm=tr_nsga2 budget=500 runs=11 directory=out/osy
+        python -m surrogpu problem=dtlz2 problem.variables=12 algorithm=svr_nsga2 algorithm.generations=3
+
+      $APP_CONFIG_GROUPS
+      Options (null is the library's default: runs=1, seed=0, device=auto, compile=auto):
+
+      $CONFIG
+      The same command with the same directory resumes. --hydra-help lists Hydra's own flags.

@@ -1,0 +1,1 @@
+name: c2dtlz2

@@ -1,0 +1,1 @@
+name: welded_beam

@@ -1,0 +1,5 @@
+"""`python -m surrogpu`."""
+
+from surrogpu.cli.main import main
+
+main()

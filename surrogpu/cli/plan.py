@@ -1,0 +1,69 @@
+"""From a resolved config to checked jobs, before any work starts."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from surrogpu import algorithms, problems
+from surrogpu.algorithms.recipes import DEFAULT
+from surrogpu.errors import UsageError
+from surrogpu.running.job import Job, Options
+from surrogpu.running.recorder import check_directory
+
+
+class Entry(NamedTuple):
+    """One algorithm on one problem."""
+
+    problem: str
+    algorithm: str
+    job: Job
+    directory: Path
+
+
+def _choices(config: dict[str, Any], single: str, fallback: list[str]) -> dict[str, dict[str, Any]]:
+    """By label. `problem=` narrows an experiment's `problems`; `problem.key=` alone changes them all."""
+    listed = config[f"{single}s"] or fallback
+    if not isinstance(listed, list):
+        raise UsageError(f"{single}s must be a list, as in {single}s=[a,b]; for one, use {single}=")
+    entries = [dict(entry) if isinstance(entry, dict) else {"name": entry} for entry in listed]
+    chosen = config.get(single) or {}
+    if "name" in chosen:
+        entries = [entry for entry in entries if entry.get("name") == chosen["name"]] or [{}]
+    labelled = {}
+    for entry in (entry | chosen for entry in entries):
+        label = str(entry.pop("label", entry.get("name")))
+        if label in labelled:
+            raise UsageError(f"{single} {label} is listed twice; give each its own label")
+        if not re.fullmatch(r"\w[\w.=+ -]*", label):
+            raise UsageError(f"{label!r} cannot name a folder; use letters, digits and _.=+-")
+        labelled[label] = {"name": None} | entry
+    return labelled
+
+
+def plan(config: dict[str, Any]) -> list[Entry]:
+    """Every job of the config. A single job is stored in the directory itself."""
+    chosen_problems = _choices(config, "problem", [])
+    if not chosen_problems:
+        raise UsageError(f"name +experiment=zdt, or problem= one of: {', '.join(problems.names())}")
+    chosen_algorithms = _choices(config, "algorithm", [DEFAULT])
+    options = Options(
+        **{key: config[key] for key in Options.model_fields if config[key] is not None}
+    )
+    if not config["directory"]:
+        raise UsageError("directory must be a path, as in directory=out/study")
+    root = Path(str(config["directory"])).expanduser()
+
+    entries = []
+    for problem_label, problem_options in chosen_problems.items():
+        problem = problems.get(**problem_options)
+        for label, settings in chosen_algorithms.items():
+            job = Job.plan(problem, algorithms.get(**settings), options)
+            listed = config["problems"] or config["algorithms"]
+            directory = root / problem_label / label if listed else root
+            check_directory(directory, job.manifest(), same_function=False)
+            entries.append(Entry(problem_label, label, job, directory))
+    if entries[0].directory != root and (root / "manifest.json").exists():
+        raise UsageError(
+            f"{root} holds a single job, whose report this would replace; name another directory"
+        )
+    return entries

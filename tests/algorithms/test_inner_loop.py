@@ -1,0 +1,142 @@
+"""Graph capture and compilation, as far as a CPU can show them."""
+
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import surrogpu
+from surrogpu import algorithms, ops
+from surrogpu.algorithms import evolution
+from surrogpu.ops import devices, fusion
+from surrogpu.ops.replay import step_in_place
+from surrogpu.ops.trees import leaves, tree_map, with_leaves
+
+
+@pytest.mark.parametrize("problem", ["osy", "c2dtlz2"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"initial_radius": 0.2},
+        {"region": "schedule"},
+        {"surrogate": "svr"},
+        {"surrogate": "kriging"},
+    ],
+)
+def test_a_generation_never_reads_the_device_and_replays_as_a_graph(
+    quick, monkeypatch, problem, settings
+):
+    def by_graph(step, state, times, capturable):
+        assert capturable
+        state = tree_map(torch.clone, state)
+        step(state)
+        # Tracing raises on any read of a tensor's value, and on any shape that depends on one.
+        graph = make_fx(
+            lambda *tensors: step_in_place(step, with_leaves(state, tensors)),
+            tracing_mode="fake",
+            _allow_non_fake_inputs=True,
+        )(*leaves(state))
+        assert not [
+            node
+            for node in graph.graph.nodes
+            if any(
+                name in str(node.target)
+                for name in ("scalar_dense", "nonzero", "lift_fresh", "item")
+            )
+            and "getitem" not in str(node.target)
+        ]
+        for _ in range(times):
+            graph(*leaves(state))
+        return state
+
+    def run():
+        return surrogpu.optimize(
+            surrogpu.problems.get(problem),
+            quick("tr_nsga2", **settings),
+            budget=19,
+            runs=3,
+            batch_size=5,
+        ).x
+
+    monkeypatch.setattr(devices, "on_host", lambda tensor: False)
+    eager = run()
+    monkeypatch.setattr(evolution, "iterate", by_graph)
+    torch.testing.assert_close(run(), eager)
+
+
+def test_both_ways_of_sorting_give_the_same_run(monkeypatch):
+    def run():
+        return surrogpu.optimize(
+            surrogpu.problems.get("c2dtlz2"),
+            algorithms.get("nsga2", population=30),
+            budget=600,
+            runs=3,
+        ).x
+
+    on_host = run()
+    monkeypatch.setattr(devices, "on_host", lambda tensor: False)
+    assert torch.equal(run(), on_host)
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    graphs, compile_ = [], torch.compile
+    torch.compiler.reset()
+    fusion._compiled.cache_clear()
+    monkeypatch.setattr(
+        torch,
+        "compile",
+        lambda kernel, **options: compile_(
+            kernel,
+            fullgraph=True,
+            backend=lambda graph, _: graphs.append(graph) or graph,
+            **options,
+        ),
+    )
+    yield graphs
+    fusion._compiled.cache_clear()
+
+
+def test_a_small_job_never_compiles_and_a_large_one_would(compilations):
+    problem = surrogpu.problems.get("zdt1")
+    surrogpu.optimize(problem, "nsga2", budget=500, runs=11)
+    assert not compilations
+    assert not surrogpu.Optimizer(problem, budget=500, runs=11).job.compiled
+    assert surrogpu.Optimizer(problem, budget=500, runs=1024).job.compiled == fusion.can_compile(
+        torch.device("cpu")
+    )
+
+
+@pytest.mark.skipif(not fusion.can_compile(torch.device("cpu")), reason="no C++ compiler")
+class TestWithCompiler:
+    def test_more_rounds_compile_nothing_more(self, quick, compilations):
+        optimizer = surrogpu.Optimizer(
+            surrogpu.problems.get("osy"), quick("tr_nsga2"), budget=74, runs=3, compile=True
+        )
+        counts = []
+        while not optimizer.done:
+            trials = optimizer.ask()
+            optimizer.tell(trials.ids, *optimizer.job.problem.evaluate(trials.x))
+            counts.append(len(compilations))
+        assert 0 < counts[1] == counts[-1]
+
+    def test_compiled_variation_matches_eager(self, rand):
+        arguments = (
+            ops.run_keys(0, 3),
+            rand(3, 20, 7),
+            torch.zeros(3, 20),
+            16,
+            (0.9, 2.0),
+            (0.3, 20.0),
+        )
+        with fusion.compiling(True):
+            compiled = ops.breed(*arguments)
+        torch.testing.assert_close(compiled, ops.breed(*arguments), rtol=0, atol=1e-5)
+
+
+def test_everything_runs_without_a_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    result = surrogpu.optimize(
+        surrogpu.problems.get("zdt1"), "nsga2", budget=300, compile=True, device="cpu"
+    )
+    assert result.f.isfinite().all()
+    assert result.manifest["environments"][0]["compiled"] is False

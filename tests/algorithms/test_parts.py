@@ -1,0 +1,150 @@
+import math
+
+import pytest
+import torch
+
+import surrogpu
+from surrogpu import algorithms, ops
+from surrogpu.algorithms import (
+    AdaptiveRadii,
+    Archive,
+    BestPerDirection,
+    ClusterWinners,
+    ShrinkingRadius,
+    Task,
+)
+from surrogpu.algorithms.assisted import Forecast
+from surrogpu.algorithms.evolution import Scored
+from surrogpu.algorithms.trust_region import Radii
+from surrogpu.errors import UsageError
+
+KEY = ops.run_keys(0, 1)
+TASK = Task(variables=1, objectives=2, constraints=1, budget=100)
+
+
+def rows(values):
+    return torch.tensor([values], dtype=torch.float64)
+
+
+def archive(x, f, g, fresh=0):
+    ok = torch.ones(1, len(x), dtype=torch.int8)
+    return Archive(
+        rows(x).unsqueeze(2),
+        rows(f),
+        rows(g).unsqueeze(2),
+        ok,
+        torch.ones(1, fresh, dtype=torch.bool),
+    )
+
+
+def radii_after(rule, known, radius, predicted_f, predicted_violation):
+    """The last design is fresh, and was proposed with this forecast."""
+    size = known.size
+    f = rows([predicted_f] * size)
+    forecast = Forecast(
+        f, rows([predicted_violation] * size), torch.zeros_like(f), torch.ones_like(f)
+    )
+    return rule.update(TASK, Radii(rows(radius), forecast), known)[1].radius[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("indicator", "g", "true", "predicted", "predicted_violation", "factor"),
+    [
+        ("asf", [0, 0], [0.5, 0.5], [0.0, 0.0], 0, 0.75),
+        ("asf", [0, 0], [0.5, 0.5], [0.5, 0.5], 0, 1.0),
+        ("asf", [0, 0], [0.0, 0.0], [0.5, 0.5], 0, 1.1),
+        ("hv", [0, 0], [0.5, 0.5], [0.0, 0.0], 0, 0.75),
+        ("hv", [0, 0], [0.5, 0.5], [1.5, 1.5], 0, 1.1),
+        ("hv", [0, 0], [1.5, 1.5], [1.2, 1.2], 0, 1.0),
+        ("hv", [1, 0], [9.0, 9.0], [0.0, 0.0], 0, 1.1),
+        ("hv", [0, 1], [0.0, 0.0], [0.0, 0.0], 0, 0.75),
+        ("hv", [4, 3], [0.0, 0.0], [0.0, 0.0], 1, 0.75),
+        ("hv", [4, 1], [0.0, 0.0], [0.0, 0.0], 3, 1.1),
+    ],
+)
+def test_the_slides_cases_for_a_radius(indicator, g, true, predicted, predicted_violation, factor):
+    known = archive([0.2, 0.3], [[1.0, 1.0], true], g, fresh=1)
+    radii = radii_after(
+        AdaptiveRadii(indicator=indicator), known, [0.4], predicted, predicted_violation
+    )
+    assert radii == pytest.approx([0.4 * factor] * 2)
+
+
+def test_only_balls_that_contain_the_new_design_change_and_it_inherits_the_largest():
+    known = archive([0.1, 0.4, 0.9, 0.3], [[1.0, 1.0]] * 4, [0, 0, 0, 1], fresh=1)
+    radii = radii_after(AdaptiveRadii(), known, [0.4, 0.2, 0.1], [0.0, 0.0], 0)
+    assert radii == pytest.approx([0.3, 0.15, 0.1, 0.3])
+
+
+def test_the_region_is_the_union_of_the_balls():
+    rule, known = AdaptiveRadii(initial_radius=0.1), archive([0.2, 0.7], [[0.0, 0.0]] * 2, [0, 0])
+    region, _ = rule.update(TASK, rule.start(TASK, KEY), known)
+    assert (region(rows([[0.11], [0.35], [0.79], [0.81]])) > 0).tolist() == [
+        [False, True, False, True]
+    ]
+
+
+def test_the_schedule_keeps_proposals_between_its_two_radii():
+    algorithm = algorithms.get(
+        "tr_nsga2", region=ShrinkingRadius(initial_radius=0.3), initial=30, generations=25
+    )
+    x = surrogpu.optimize(
+        surrogpu.problems.get("zdt1", variables=4), algorithm, budget=135, runs=2
+    ).x
+    for epoch, start in enumerate(range(30, 135, 21)):
+        nearest = torch.cdist(x[:, start : start + 21], x[:, :start]).amin(2)
+        trust = 0.3 * math.sqrt(4) * 0.75**epoch
+        assert ((nearest >= 0.1 * trust) & (nearest <= trust)).all()
+
+
+def test_directions_pick_evenly_and_ignore_a_point_that_is_best_by_a_hair():
+    line = torch.linspace(0, 1, 41, dtype=torch.float64)
+    f = torch.cat([torch.stack([line, 1 - line], 1), rows([-1e-9, 5.0])])[None]
+    candidates = Scored(f, f, torch.zeros(1, 42, dtype=torch.float64))
+    repeats = (torch.arange(42) == 20)[None]
+    picks = BestPerDirection(directions=5).pick(
+        TASK, candidates, repeats, archive([0.0], [[9.0, 9.0]], [0]), 5, KEY
+    )
+    assert sorted(picks.row[0].tolist()) in ([0, 10, 19, 30, 40], [0, 10, 21, 30, 40])
+
+
+@pytest.mark.parametrize("objectives", [1, 2, 3])
+def test_each_cluster_gives_one_of_its_non_dominated_members(rand, objectives):
+    key, f, violation = ops.run_keys(0, 3), rand(3, 90, objectives), (rand(3, 90) - 0.5).relu()
+    repeats = torch.zeros(3, 90, dtype=torch.bool)
+    picks = ClusterWinners().pick(TASK, Scored(f, f, violation), repeats, None, 11, key)
+    cluster, _ = ops.kmeans(ops.fork(key, "clusters"), f, 11)
+    assert torch.equal(cluster.gather(1, picks.row), torch.arange(11).expand(3, 11))
+    for label in range(11):
+        assert (
+            not ops.front_rank(f, cluster == label, violation)
+            .gather(1, picks.row[:, label, None])
+            .any()
+        )
+
+
+def test_a_setting_per_run_gives_each_run_what_it_would_get_alone():
+    problem, etas = surrogpu.problems.get("zdt1"), [2.0, 30.0]
+    swept = surrogpu.optimize(
+        problem, algorithms.get("nsga2", crossover_eta=etas), budget=500, runs=2
+    )
+    for run, eta in enumerate(etas):
+        alone = surrogpu.optimize(
+            problem, algorithms.get("nsga2", crossover_eta=eta), budget=500, first_run=run
+        )
+        torch.testing.assert_close(swept.x[run], alone.x[0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"generation": 3}, "did you mean generations"),
+        ({"generations": 0}, "generations should be greater than or equal to 1, not 0"),
+        ({"indicator": "igd"}, "indicator should be 'hv' or 'asf', not 'igd'"),
+        ({"shrink": 1.5}, "at least 0 and at most 1"),
+        ({"surrogate": "forest"}, "unknown surrogate 'forest'; choose from: .*kriging"),
+    ],
+)
+def test_bad_settings_name_the_fix(settings, message):
+    with pytest.raises(UsageError, match=message):
+        algorithms.get("tr_nsga2", **settings)

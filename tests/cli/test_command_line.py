@@ -1,0 +1,126 @@
+import json
+import re
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+
+import surrogpu
+from surrogpu.cli.main import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def command(line):
+        GlobalHydra.instance().clear()
+        monkeypatch.setattr(sys, "argv", ["surrogpu", *line.split()])
+        main()
+        return capsys.readouterr().out
+
+    return command
+
+
+def test_the_main_job_in_small(run):
+    line = "+experiment=zdt problems=[zdt1,zdt3] budget=130 runs=4 directory=study"
+    printed = run(line)
+    assert re.search(r"Running on (cpu|cuda)", printed)
+    assert re.search(r"zdt1 +[\d.]+ - +[\d.]+ - +[\d.]+ \*", printed)
+    assert surrogpu.load("study/zdt3/svr_nsga2").f.shape == (4, 130, 2)
+    config = yaml.safe_load(Path("study/config.yaml").read_text())
+    assert config["jobs"]["zdt1/tr_nsga2"]["algorithm"]["region"]["shrink"] == 0.75
+    assert json.loads(Path("study/versions.json").read_text())["torch"].startswith(
+        torch.__version__[:4]
+    )
+    report = Path("study/report.html").read_text()
+    assert report.count('<div class="figure">') == 8
+    assert not re.search(r"<(script|img)[^>]* src=", report.split("<script>")[0])
+    assert run(line) == printed
+
+
+def test_one_job_is_the_librarys_and_takes_settings(run):
+    run(
+        "problem=dtlz2 problem.variables=5 algorithm=nsga2 algorithm.population=10 budget=40 seed=3 directory=one title='<b>'"
+    )
+    expected = surrogpu.optimize(
+        surrogpu.problems.get("dtlz2", variables=5),
+        surrogpu.algorithms.get("nsga2", population=10),
+        budget=40,
+        seed=3,
+    )
+    assert torch.equal(surrogpu.load("one").x, expected.x)
+    assert "<h1>&lt;b&gt;</h1>" in Path("one/report.html").read_text()
+
+
+def test_each_job_of_a_multirun_has_its_own_folder(run):
+    run("-m problem=tnk algorithm=random seed=1,2 budget=3 directory=sweep")
+    assert sorted(surrogpu.load(path).manifest["seed"] for path in Path("sweep").iterdir()) == [
+        1,
+        2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "problem= one of: .*osy"),
+        ("problem=zdt7", "unknown problem 'zdt7'.*zdt1, zdt2"),
+        ("problem=zdt1 algorithm=tr_nsga", "did you mean tr_nsga2"),
+        ("+experiment=ztd", "choose from: .*zdt"),
+        ("+experimnet=zdt", "experiment"),
+        ("problem=zdt1 budgt=5", "did you mean budget"),
+        ("problem=zdt1 budget=-5", "budget should be greater than or equal to 1"),
+        ("problem=zdt1 runs=many", "runs should be a valid integer"),
+        ("problem=zdt1 device=tpu", "choose from: auto, cpu, cuda"),
+        ("problem=zdt1 device=cuda:99", "use device=auto or device=cpu"),
+        ("problem=zdt1 compile=often", "compile should be"),
+        ("problem=zdt1 problem.variables=1", "variables must be a whole number from 2"),
+        ("problem=zdt1 algorithm.indicator=igd", "'hv' or 'asf'"),
+        ("+experiment=zdt algorithms=[nsga2,typo]", "unknown algorithm 'typo'"),
+        ("problem=zdt1 budget=[", "budget"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_nothing_is_written(run, capsys, tmp_path, line, message):
+    with pytest.raises(SystemExit, match="2"):
+        run(line)
+    (printed,) = capsys.readouterr().err.splitlines()
+    assert re.search(message, printed)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_users_config_is_used_or_refused_but_never_ignored(run, capsys):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/own.yaml").write_text(
+        "# @package _global_\nproblems: [bnh]\nalgorithms: [{name: nsga2, label: small, population: 4}]\nbudget: 8\n"
+    )
+    assert "small" in run("--config-dir mine +experiment=own directory=own")
+    Path("mine/experiment/own.yaml").rename("mine/experiment/zdt.yaml")
+    with pytest.raises(SystemExit):
+        run("--config-dir mine +experiment=zdt")
+    assert "rename it" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("group", ["algorithm", "problem"])
+def test_names_are_the_same_in_python_and_in_conf(group):
+    configs = {
+        path.name: yaml.safe_load(path.read_text())
+        for path in files("surrogpu.conf").joinpath(group).iterdir()
+    }
+    assert configs == {
+        f"{name}.yaml": {"name": name} for name in getattr(surrogpu, f"{group}s").names()
+    }
+
+
+def test_help_loads_no_torch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "surrogpu", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "+experiment=zdt" in done.stdout
+    assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)

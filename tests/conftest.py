@@ -1,0 +1,36 @@
+import pytest
+import torch
+
+from surrogpu import algorithms
+from surrogpu.ops import devices
+
+# Small searches keep the suite quick. Each algorithm takes the settings that it has.
+QUICK = {"population": 12, "generations": 4, "initial": 14, "elites": 4, "directions": 5}
+
+
+@pytest.fixture
+def quick():
+    def build(name, **settings):
+        known = dict(algorithms.get(name, **settings).walk())
+        small = {key: value for key, value in QUICK.items() if key in known}
+        return algorithms.get(name, **small | settings)
+
+    return build
+
+
+@pytest.fixture(params=["host", "device"])
+def either_path(request, monkeypatch):
+    """Run a test on the CPU's code path, and on the one that a GPU takes."""
+    if request.param == "device":
+        monkeypatch.setattr(devices, "on_host", lambda tensor: False)
+
+
+@pytest.fixture
+def rand():
+    generator = torch.Generator().manual_seed(0)
+    return lambda *shape: torch.rand(*shape, generator=generator, dtype=torch.float64)
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

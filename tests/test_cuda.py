@@ -1,0 +1,111 @@
+"""CUDA results against the CPU's. These need neither Hydra nor the test oracles."""
+
+import pytest
+import torch
+
+import surrogpu
+from surrogpu import algorithms, ops
+from surrogpu.algorithms import evolution
+from surrogpu.ops import replay
+from surrogpu.ops.trees import leaves, tree_map
+from surrogpu.results.statistics import rank_sum_test
+from surrogpu.surrogates import SVR, Kriging
+
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"),
+]
+
+
+def assert_devices_agree(function, *inputs, atol=1e-9):
+    on_gpu = function(*tree_map(torch.Tensor.cuda, inputs))
+    for ours, expected in zip(leaves(on_gpu), leaves(function(*inputs)), strict=True):
+        assert ours.is_cuda
+        torch.testing.assert_close(ours.cpu(), expected, rtol=0, atol=atol)
+
+
+def test_operations(rand):
+    key, x, violation = ops.run_keys(0, 5), rand(5, 90, 7), (rand(5, 90) - 0.7).relu()
+    assert_devices_agree(
+        lambda key: (ops.uniform(key, 9), ops.latin_hypercube(key, 20, 3), ops.sobol(key, 20, 3)),
+        key,
+    )
+    for f in (x[..., :2], (x[..., :3] * 9).round(), x[..., :1].repeat(1, 1, 2)):
+        assert_devices_agree(
+            lambda f, v: (
+                ops.front_rank(f, violation=v),
+                ops.crowding_distance(f, ops.front_rank(f)),
+            ),
+            f,
+            violation,
+        )
+    assert_devices_agree(lambda f, v: ops.select_survivors(f, v, 40)[0], x[..., :2], violation)
+    assert_devices_agree(
+        lambda key, x: ops.breed(key, x, x[..., 0], 50, (0.9, 2.0), (0.2, 20.0)), key, x, atol=1e-4
+    )
+    assert_devices_agree(lambda key, x: ops.kmeans(key, x, 12), key, x)
+
+
+@pytest.mark.parametrize(
+    ("surrogate", "atol"), [(Kriging(nugget=1e-6), 1e-3), (Kriging.dace(), 1e-6), (SVR(), 5e-3)]
+)
+def test_surrogates(rand, surrogate, atol):
+    x = rand(3, 80, 4)
+    assert_devices_agree(
+        lambda x, query: surrogate.fit(x, (4 * x[..., :2]).sin()).predict(query),
+        x,
+        rand(3, 9, 4),
+        atol=atol,
+    )
+
+
+@pytest.mark.parametrize("name", algorithms.names())
+def test_algorithms_repeat_on_the_card_and_match_the_cpu_in_distribution(quick, name):
+    problem = surrogpu.problems.get("zdt1", variables=4)
+    first, again, on_cpu = (
+        surrogpu.optimize(problem, quick(name), budget=40, runs=15, device=device)
+        for device in ("cuda", "cuda", "cpu")
+    )
+    assert first.x.is_cpu
+    assert torch.equal(first.x, again.x)
+    scores = [result.indicator("igd", problem.reference_targets()) for result in (first, on_cpu)]
+    assert rank_sum_test(*scores) > 0.001
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_generation_makes_no_round_trip_and_its_graph_gives_the_eager_bits(
+    quick, monkeypatch, compiled
+):
+    def eager_without_syncs(step, state, times, capturable):
+        state = step(state)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            return replay.iterate(step, state, times - 1, False)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    def run():
+        algorithm = quick("tr_nsga2", generations=20, initial_radius=0.2)
+        return surrogpu.optimize(
+            surrogpu.problems.get("osy"),
+            algorithm,
+            budget=30,
+            runs=4,
+            device="cuda",
+            compile=compiled,
+        ).x
+
+    graphed = run()
+    monkeypatch.setattr(evolution, "iterate", eager_without_syncs)
+    assert torch.equal(run(), graphed)
+
+
+def test_a_users_function_gets_cpu_tensors_and_the_result_resumes_on_a_cpu(quick):
+    problem = surrogpu.Problem(lambda x: x.numpy()[:, :2], variables=[(0, 2)] * 3, objectives=2)
+    on_gpu = surrogpu.optimize(
+        problem, quick("tr_nsga2"), budget=20, device="cuda", directory="out"
+    )
+    resumed = surrogpu.optimize(
+        problem, quick("tr_nsga2"), budget=30, device="cpu", directory="out"
+    )
+    assert torch.equal(resumed.x[:, :20], on_gpu.x)
