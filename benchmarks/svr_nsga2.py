@@ -39,7 +39,8 @@ def with_pymoo(name: str, seed: int) -> np.ndarray:
     f = problem.evaluate(x)
     parents = survive(Population.empty(), x, f)
     while len(x) < BUDGET:
-        models = [SVR().fit(unit(x), column) for column in f.T]
+        gamma = 2 ** (np.round(-8 * np.log2(x.shape[1] * unit(x).var())) / 8)
+        models = [SVR(gamma=gamma).fit(unit(x), column) for column in f.T]
         population, broods, guesses = parents, [], []
         for _ in range(ITERATIONS):
             brood = nsga2.mating.do(

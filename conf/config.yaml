@@ -10,7 +10,7 @@ defaults:
 problems: []
 algorithms: []
 
-budget: 500
+budget: null
 runs: null
 seed: null
 first_run: null
@@ -19,6 +19,8 @@ device: null
 compile: null
 directory: out/${now:%Y-%m-%d-%H%M%S}
 title: null
+scoring: general
+processes: 1
 
 hydra:
   job:
@@ -40,7 +42,7 @@ hydra:
         python -m surrogpu problem=dtlz2 problem.variables=12 algorithm=svr_nsga2 algorithm.generations=3
 
       $APP_CONFIG_GROUPS
-      Options (null is the library's default: runs=1, seed=0, device=auto, compile=auto):
+      Options (null is the default: budget=500, runs=1, seed=0, device=auto, compile=auto):
 
       $CONFIG
       The same command with the same directory resumes. --hydra-help lists Hydra's own flags.

@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """Bad input. The message is one line that names the cause and the fix."""
 
 
+class Unsuitable(UsageError):  # noqa: N818
+    """The algorithm cannot handle this kind of problem."""
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
     """The error for a name that is not among the choices."""
     choices = list(choices)

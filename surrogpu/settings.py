@@ -1,9 +1,9 @@
 """Frozen, validated settings: the base of every algorithm, and of the parts that it is made of."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Real
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 from pydantic import model_validator as validates
@@ -73,6 +73,11 @@ class Settings(BaseModel):
         resolved = dict(values)
         for name, value in values.items():
             family = cls.model_fields[name].annotation if name in cls.model_fields else None
+            family = (
+                get_args(family)[0]
+                if value is not None and type(None) in get_args(family)
+                else family
+            )
             if isinstance(family, type) and issubclass(family, Settings):
                 resolved[name] = value if isinstance(value, family) else family.coerce(name, value)
         return resolved
@@ -93,15 +98,28 @@ class Settings(BaseModel):
             raise unknown(role, value, kinds)
         return kinds[value]()
 
+    def parts(self) -> Iterator["Settings"]:
+        """The parts directly within this one."""
+        for _, value in self:
+            members = value.values() if isinstance(value, dict) else [value]
+            yield from (member for member in members if isinstance(member, Settings))
+
     def walk(self) -> Iterator[tuple[str, Any]]:
         """Every setting of this part and of the parts within it."""
-        for name, value in self:
-            yield name, value
-            if isinstance(value, Settings):
-                yield from value.walk()
+        yield from self
+        for part in self.parts():
+            yield from part.walk()
+
+    def _map_parts(self, change: Callable[["Settings"], "Settings"]) -> Self:
+        def apply(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: apply(member) for key, member in value.items()}
+            return change(value) if isinstance(value, Settings) else value
+
+        return self.model_copy(update={name: apply(value) for name, value in self})
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values. A name reaches its setting in whichever part holds it."""
+        """A copy with other values. A name reaches its setting in whichever parts hold it."""
         changed = self._replace(changes)
         known = dict(changed.walk())
         for name in changes.keys() - known.keys():
@@ -112,8 +130,16 @@ class Settings(BaseModel):
         # Own fields first: the remaining changes then apply to parts that were just swapped in.
         own = type(self)(**{name: changes.get(name, value) for name, value in self})
         inner = {name: value for name, value in changes.items() if name not in dict(own)}
-        parts = {name: part._replace(inner) for name, part in own if isinstance(part, Settings)}
-        return own.model_copy(update=parts)
+        return own._map_parts(lambda part: part._replace(inner))
+
+    def for_runs(self, runs: list[int]) -> Self:
+        """The settings of these runs only."""
+        own = {
+            name: tuple(value[run] for run in runs)
+            for name, value in self
+            if isinstance(value, tuple)
+        }
+        return self.model_copy(update=own)._map_parts(lambda part: part.for_runs(runs))
 
     def describe(self) -> dict[str, Any]:
         """The settings as JSON values."""
@@ -125,7 +151,9 @@ class Settings(BaseModel):
 def _describe(value: Any) -> Any:
     if isinstance(value, Settings):
         return value.describe()
-    if isinstance(value, tuple):
+    if isinstance(value, dict):
+        return {str(key): _describe(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
         return [_describe(item) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value

@@ -5,7 +5,22 @@ from surrogpu import algorithms
 from surrogpu.ops import devices
 
 # Small searches keep the suite quick. Each algorithm takes the settings that it has.
-QUICK = {"population": 12, "generations": 4, "initial": 14, "elites": 4, "directions": 5}
+QUICK = {
+    "population": 12,
+    "generations": 4,
+    "initial": 14,
+    "elites": 4,
+    "directions": 5,
+    "training_points": 14,
+}
+QUICK |= {
+    "epochs": 3,
+    "predictions": 36,
+    "training_steps": 10,
+    "local_points": 12,
+    "points_per_centre": 8,
+}
+QUICK |= {"samples": 8, "restarts": 1, "raw_samples": 8, "iterations": 2, "folds": 3}
 
 
 @pytest.fixture

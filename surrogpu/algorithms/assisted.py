@@ -1,55 +1,104 @@
 """Surrogate-assisted algorithms: fit, search the predictions, choose what to evaluate."""
 
-from collections.abc import Callable
+from abc import abstractmethod
 from typing import ClassVar, Literal, NamedTuple
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
+from surrogpu.algorithms.aims import Aims
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
-from surrogpu.algorithms.evolution import Scored, Scorer
-from surrogpu.algorithms.infill import Infill
-from surrogpu.algorithms.search import FreshSearch, Search
-from surrogpu.algorithms.targets import EachOutput, Targets
+from surrogpu.algorithms.evolution import Evolution, Scored, Scorer
+from surrogpu.algorithms.genetic import RealCodedGA
+from surrogpu.algorithms.infill import ClusterWinners, Infill, Offer
+from surrogpu.algorithms.regions import Region
+from surrogpu.algorithms.search import ParentSearch, Search
+from surrogpu.algorithms.targets import EachObjective, Groups, Targets, View
 from surrogpu.errors import UsageError
 from surrogpu.ops.designs import DESIGNS
+from surrogpu.ops.directions import reference_directions
+from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.repeats import is_repeat
 from surrogpu.settings import Count
-from surrogpu.surrogates import Surrogate
+from surrogpu.surrogates import Kriging, KrigingModel, Model, Surrogate
 from surrogpu.surrogates.base import Memory
-
-# How far each design lies outside the region that the search may use: 0 inside.
-Region = Callable[[Designs], Float[Tensor, "runs points"]]
 
 
 class Forecast(NamedTuple):
-    """What the surrogates expected of each proposal, and the ASF that it aimed at (see `Picks`)."""
+    """What the surrogates expected of each proposal, and the ASF that it aimed at. NaN if nothing."""
 
     f: Float[Tensor, "runs picks objectives"]
     violation: Float[Tensor, "runs picks"]
-    anchor: Float[Tensor, "runs picks objectives"]
-    span: Float[Tensor, "runs picks objectives"]
+    aims: Aims
+    asf: Float[Tensor, "runs picks"]
+
+    @classmethod
+    def blank(cls, task: Task, key: Key, picks: int) -> "Forecast":
+        """No expectations."""
+        f = torch.full(
+            (len(key), picks, task.objectives), torch.nan, dtype=torch.float64, device=key.device
+        )
+        return cls(f, f[..., 0], Aims(f, f), f[..., 0])
+
+
+class Planner(Algorithm):
+    """An algorithm that a trust region can hold."""
+
+    @abstractmethod
+    def plan(
+        self, task: Task, state: State, archive: Archive, count: int, key: Key, region: Region
+    ) -> tuple[Designs, Forecast, State]:
+        """`propose` within a region, with the forecast that the region is judged by."""
+
+    @abstractmethod
+    def epoch(self, task: Task) -> int:
+        """Evaluations in which every direction has its turn."""
+
+    def propose(
+        self, task: Task, state: State, archive: Archive, count: int, key: Key
+    ) -> tuple[Designs, State]:
+        """Search the whole cube."""
+        x, _, state = self.plan(task, state, archive, count, key, None)
+        return x, state
+
+
+def blank_memory(key: Key) -> Memory:
+    """A surrogate's memory before any fit."""
+    return torch.zeros(len(key), 0, 0, dtype=torch.float64, device=key.device)
+
+
+def explore_instead(
+    x: Designs, repeats: Bool[Tensor, "runs points"], archive: Archive, key: Key
+) -> Designs:
+    """Random designs in place of repeats, and of all those of a run that has no data to go by."""
+    explores = repeats | ~archive.valid.any(1, keepdim=True)
+    return torch.where(explores.unsqueeze(2), uniform(fork(key, "explore"), *x.shape[1:]), x)
+
+
+def initial_size(task: Task, wanted: int | None, published: int) -> int:
+    """The published size of an initial design, but never more than half the budget."""
+    return wanted or min(published, (task.budget + 1) // 2)
 
 
 class AssistedState(NamedTuple):
-    """Each group's warm start, and the search's own state."""
+    """The warm starts of the objectives' and the constraints' models, and the search's own state."""
 
-    memories: tuple[Memory, ...]
+    memories: tuple[Memory, Memory]
     search: State
 
 
-class Assisted(Algorithm):
+class Assisted(Planner):
     """A composition of what is modelled, the surrogate, the search and the infill rule.
 
-    Without `initial`, the first design is a population for a search from the parents. For a fresh
-    search it is 100 points, as in Roy et al. (2019), or half the budget if that is less.
+    Without `initial`, the first design is a population for a search from the parents. Otherwise it
+    is 100 points as in Roy et al. (2019), or 11 x variables - 1 for expected improvement.
     """
 
     kind: ClassVar[str] = "assisted"
 
-    targets: Targets = EachOutput()
+    targets: Targets = EachObjective()
     surrogate: Surrogate
     search: Search
     infill: Infill
@@ -57,37 +106,66 @@ class Assisted(Algorithm):
     design: Literal["latin", "sobol", "uniform"] = "latin"
 
     def check(self, task: Task) -> None:
-        """The surrogate is fitted to every evaluation."""
+        """The parts must fit each other, and the surrogate is fitted to every evaluation."""
+        evolution, columns = self.search.evolution, self.targets.columns
+        if evolution.columns != columns or columns not in self.infill.columns:
+            fitting = [name for name, kind in Evolution.kinds().items() if kind.columns == columns]
+            raise UsageError(
+                f"targets={self.targets.kind} does not go with evolution={evolution.kind} and "
+                f"infill={self.infill.kind}; its evolutions are: {', '.join(fitting)}"
+            )
+        if self.targets.needs_variance and not isinstance(self.surrogate, Kriging):
+            raise UsageError(f"{self.name or self.kind} needs a variance; use surrogate=kriging")
+        if not self.targets.handles_constraints:
+            self.refuse_constraints(task)
+        self.refuse_objectives(task, evolution.fewest_objectives)
         if (most := self.surrogate.most_points) and task.budget > most:
             raise UsageError(
                 f"{self.surrogate.kind} is limited to {most:,} evaluations per run; "
                 "lower the budget, or use svr_nsga2 or nsga2"
             )
 
+    def epoch(self, task: Task) -> int:
+        """The directions, or for clusters the search's population."""
+        if isinstance(self.infill, ClusterWinners):
+            return self.search.evolution.size(task)
+        return len(reference_directions(task.objectives, dict(self.walk()).get("directions")))
+
     def default_batch(self, task: Task) -> int:
-        """The infill rule's natural batch, or else the search's population."""
-        return self.infill.default_batch(task) or self.search.evolution.size(task)
+        """An epoch, but one design for the generative frameworks, which refit after each."""
+        return 1 if isinstance(self.search.evolution, RealCodedGA) else self.epoch(task)
 
     def initial_design(self, task: Task, key: Key) -> Designs:
         """See the class."""
-        fresh = isinstance(self.search, FreshSearch)
-        default = min(100, (task.budget + 1) // 2) if fresh else self.search.evolution.size(task)
-        return DESIGNS[self.design](key, self.initial or default, task.variables)
+        size = initial_size(
+            task, self.initial, 11 * task.variables - 1 if self.targets.needs_variance else 100
+        )
+        if isinstance(self.search, ParentSearch):
+            size = self.initial or self.search.evolution.size(task)
+        return DESIGNS[self.design](key, size, task.variables)
 
     def start(self, task: Task, key: Key) -> AssistedState:
         """Nothing is fitted yet."""
-        blank = tuple(
-            torch.zeros(len(key), width, 0, dtype=torch.float64, device=key.device)
-            for width in self.targets.widths(task)
-        )
-        return AssistedState(blank, self.search.start(task, key))
+        return AssistedState((blank_memory(key), blank_memory(key)), self.search.start(task, key))
 
-    def propose(
-        self, task: Task, state: AssistedState, archive: Archive, count: int, key: Key
-    ) -> tuple[Designs, AssistedState]:
-        """Search the whole cube."""
-        x, _, state = self.plan(task, state, archive, count, key, None)
-        return x, state
+    def _fit(
+        self, view: View, archive: Archive, memories: tuple[Memory, ...], key: Key
+    ) -> dict[str, Model]:
+        def rows(values: Tensor) -> Tensor:
+            return values if view.rows is None else take(values, view.rows)
+
+        return {
+            name: self.surrogate.fit(
+                rows(archive.x), rows(y), rows(archive.valid), memory, fork(key, name)
+            )
+            for (name, y), memory in zip(view.groups.items(), memories, strict=False)
+        }
+
+    def _outputs(self, model: Model, x: Designs) -> Tensor:
+        if self.targets.needs_variance:
+            assert isinstance(model, KrigingModel)
+            return torch.cat(model.moments(x), 2)
+        return model.predict(x)
 
     def plan(
         self,
@@ -96,46 +174,59 @@ class Assisted(Algorithm):
         archive: Archive,
         count: int,
         key: Key,
-        region: Region | None,
+        region: Region,
     ) -> tuple[Designs, Forecast, AssistedState]:
-        """`propose` within a region, with the forecast that a trust region is judged by."""
-        groups = zip(self.targets.groups(archive), state.memories, strict=True)
-        models = [
-            self.surrogate.fit(archive.x, y, archive.valid, memory, fork(fork(key, "fit"), group))
-            for group, (y, memory) in enumerate(groups)
-        ]
-
-        def predict(x: Designs) -> Scored:
-            return Scored(x, *self.targets.read([model.predict(x) for model in models]))
-
-        def predict_within_region(x: Designs) -> Scored:
-            assert region is not None
-            _, f, violation = predict(x)
-            outside = region(x)
-            # Being outside ranks behind any predicted violation, which is squeezed below 1.
-            return Scored(
-                x, f, torch.maximum(violation / (1 + violation), outside + outside.sign())
+        """See `Planner`."""
+        if region is None and self.search.unguided(task, count):
+            idle = Scorer(
+                lambda x: Scored(x, x.new_zeros(*x.shape[:2], task.objectives), x[..., 0] * 0),
+                False,
             )
+            brood, search_state = self.search.run(
+                task, state.search, archive, idle, count, fork(key, "search")
+            )
+            x = explore_instead(brood.x, is_repeat(brood.x, archive.x), archive, key)
+            return x, Forecast.blank(task, key, count), state._replace(search=search_state)
+        view = self.targets.view(task, archive, count, fork(key, "view"))
+        models = self._fit(view, archive, state.memories, fork(key, "fit"))
 
-        scorer = Scorer(
-            predict if region is None else predict_within_region, self.surrogate.capturable
-        )
+        def predict(x: Designs) -> Groups:
+            return {name: self._outputs(model, x) for name, model in models.items()}
+
+        def score(x: Designs) -> Scored:
+            scored = view.read(x, predict(x))
+            if region is None:
+                return scored
+            # Being outside ranks behind any predicted violation, which is squeezed below 1.
+            outside, squeezed = region.outside(x), scored.violation / (1 + scored.violation)
+            return scored._replace(violation=torch.maximum(squeezed, outside + outside.sign()))
+
+        scorer = Scorer(score, self.surrogate.capturable, isinstance(self.targets, EachObjective))
         candidates, search_state = self.search.run(
             task, state.search, archive, scorer, count, fork(key, "search")
         )
         repeats = is_repeat(candidates.x, archive.x)
-        picks = self.infill.pick(task, candidates, repeats, archive, count, fork(key, "infill"))
-
-        # A search that has nothing new to offer, or no data to go by, explores instead.
-        explores = repeats.gather(1, picks.row) | ~archive.valid.any(1, keepdim=True)
-        random = uniform(fork(key, "explore"), count, task.variables)
-        x, f, violation = predict(
-            torch.where(explores.unsqueeze(2), random, candidates.take(picks.row).x)
+        picks = self.infill.pick(
+            Offer(candidates, repeats, view.aims), archive, count, fork(key, "infill")
         )
-        state = AssistedState(tuple(model.memory for model in models), search_state)
-        return x, Forecast(f, violation, picks.anchor, picks.span), state
+        x = explore_instead(
+            take(candidates.x, picks.row), repeats.gather(1, picks.row), archive, key
+        )
+
+        outputs = predict(x)
+        proposed = view.read(x, outputs)
+        f = outputs.get("objectives", Forecast.blank(task, key, count).f)
+        asf = picks.asf.masked_fill(repeats.gather(1, picks.row), torch.nan)
+        first, second, *_ = *(model.memory for model in models.values()), state.memories[1]
+        state = AssistedState((first, second), self.search.remember(search_state, proposed))
+        return x, Forecast(f, proposed.violation, picks.aims, asf), state
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """Each round breeds a population in every generation."""
-        bred = self.search.generations * self.search.evolution.size(task) * task.variables
-        return task.budget // batch * bred
+        return (
+            task.budget
+            // batch
+            * self.search.generations
+            * self.search.evolution.size(task)
+            * task.variables
+        )

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from jaxtyping import Bool, Float, Int8
+from jaxtyping import Bool, Float, Int8, Int64
 from torch import Tensor
 
+from surrogpu.errors import Unsuitable
 from surrogpu.ops.dominance import total_violation
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
+from surrogpu.ops.trees import padded
 from surrogpu.settings import Settings
 
 Designs = Float[Tensor, "runs points variables"]
@@ -69,6 +71,16 @@ class Archive:
         """`f` with zeros in the invalid rows."""
         return masked(self.f, self.valid)
 
+    def for_runs(self, runs: Int64[Tensor, " chosen"]) -> "Archive":
+        """Only these runs."""
+        return Archive(*(part[runs] for part in (self.x, self.f, self.g, self.status, self.fresh)))
+
+    def with_pending(self, x: Designs) -> "Archive":
+        """With these designs added as pending, and nothing fresh."""
+        size = self.size + x.shape[1]
+        f, g, status = (padded(part, size) for part in (self.f, self.g, self.status))
+        return Archive(torch.cat([self.x, x], 1), f, g, status, self.fresh[:, :0])
+
     def news(self) -> "Archive":
         """The last rows, with those that are not fresh marked as pending."""
         recent = slice(self.size - self.fresh.shape[1], None)
@@ -102,6 +114,29 @@ class Algorithm(Settings):
     def check(self, task: Task) -> None:
         """Refuse, with a `UsageError`, a task that this algorithm cannot handle."""
 
+    def origins(self) -> list[str]:
+        """Names for the ways in which a design can come about."""
+        return ["search"]
+
+    def origin(self, state: State, count: int) -> Tensor | int:
+        """Which of `origins` gave each of the `count` designs that were just proposed."""
+        return 0
+
     def fusable_work(self, task: Task, batch: int) -> int:
         """Variables bred in one run, which decides whether compiling pays."""
         return 0
+
+    def refuse_constraints(self, task: Task) -> None:
+        """For an algorithm that has no rule for them."""
+        if task.constraints:
+            raise Unsuitable(
+                f"{self.name or self.kind} cannot handle constraints; use tr_nsga2 or gs_asm"
+            )
+
+    def refuse_objectives(self, task: Task, fewest: int, most: int = 32) -> None:
+        """For an algorithm that needs this many."""
+        if not fewest <= task.objectives <= most:
+            raise Unsuitable(
+                f"{self.name or self.kind} handles {fewest} to {most} objectives, not "
+                f"{task.objectives}; use tr_nsga2 or nsga2"
+            )

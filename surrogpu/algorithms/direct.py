@@ -38,6 +38,12 @@ class Direct(Algorithm):
 
     evolution: Evolution = NSGA2()
 
+    def check(self, task: Task) -> None:
+        """The genetic algorithms minimise one value."""
+        if self.evolution.columns != "objectives":
+            self.refuse_objectives(task, 1, 1)
+        self.refuse_objectives(task, self.evolution.fewest_objectives)
+
     def default_batch(self, task: Task) -> int:
         """One offspring per member."""
         return self.evolution.size(task)
@@ -54,7 +60,7 @@ class Direct(Algorithm):
         self, task: Task, state: Population, archive: Archive, count: int, key: Key
     ) -> tuple[Designs, Population]:
         """Survive, then vary."""
-        population = self.evolution.absorb(state, archive, key)
+        population = self.evolution.absorb(task, state, archive, key)
         return self.evolution.offspring(population, count, key), population
 
     def fusable_work(self, task: Task, batch: int) -> int:

@@ -2,56 +2,75 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float, Int64, Real
 from torch import Tensor
 
-from surrogpu.algorithms.base import Archive, Designs, Task
+from surrogpu.algorithms.base import Archive, Designs, State, Task
 from surrogpu.ops.devices import per_run
 from surrogpu.ops.dominance import LARGEST_MATRIX
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.replay import iterate
 from surrogpu.ops.selection import select_survivors
-from surrogpu.ops.trees import tree_map
-from surrogpu.ops.variation import breed
+from surrogpu.ops.variation import Setting, breed
 from surrogpu.settings import Count, NonNegative, Probability, Settings
+
+# What the columns of a score are: objectives to trade off, a scalar problem each, or (value, niche).
+Columns = Literal["objectives", "scalars", "niched"]
+# The share of the search that is over.
+Progress = Float[Tensor, "runs 1"] | float
 
 
 class Scored(NamedTuple):
     """Designs with their true or predicted quality. An infinite violation marks an invalid one."""
 
     x: Designs
-    f: Float[Tensor, "runs points objectives"]
+    f: Float[Tensor, "runs points columns"]
     violation: Float[Tensor, "runs points"]
+
+    @classmethod
+    def of(cls, archive: Archive) -> "Scored":
+        """The archive's true values."""
+        return cls(archive.x, archive.objectives, archive.violation)
+
+    @property
+    def valid(self) -> Tensor:
+        """Which designs count."""
+        return self.violation < torch.inf
 
     def join(self, other: "Scored") -> "Scored":
         """These designs, then the other's."""
-        return tree_map(lambda own, more: torch.cat([own, more], 1), self, other)
+        return Scored(*(torch.cat(pair, 1) for pair in zip(self, other, strict=True)))
 
     def take(self, index: Int64[Tensor, "runs picks"]) -> "Scored":
         """Each run's rows `index`."""
-        return tree_map(lambda values: take(values, index), self)
+        return Scored(*(take(values, index) for values in self))
 
 
 class Population(NamedTuple):
-    """Survivors, with their standing in tournaments: lower is better."""
+    """Survivors, their standing in tournaments (lower is better), and what else survival remembers."""
 
     members: Scored
-    standing: Int64[Tensor, "runs points"]
+    standing: Real[Tensor, "runs points"]
+    memory: State = ()
 
 
 class Scorer(NamedTuple):
-    """A cheap stand-in for evaluation."""
+    """A cheap stand-in for evaluation. Its scores are comparable with true ones if `like_truth`."""
 
     score: Callable[[Designs], Scored]
     capturable: bool
+    like_truth: bool = True
 
 
 class Evolution(Settings):
     """Variation and survival. Without a `population`, it is max(100, 10 x variables)."""
+
+    columns: ClassVar[Columns] = "objectives"
+    fewest_objectives: ClassVar[int] = 1
 
     population: Count | None = 100
     crossover_probability: Probability = 1.0
@@ -65,49 +84,63 @@ class Evolution(Settings):
 
     @abstractmethod
     def select(self, candidates: Scored, size: int, key: Key) -> Population:
-        """The `size` survivors."""
+        """A population of `size` from these candidates."""
 
-    def survive(self, parents: Population, offspring: Scored, key: Key) -> Population:
+    def survive(
+        self, parents: Population, offspring: Scored, key: Key, progress: Progress
+    ) -> Population:
         """The next population."""
         return self.select(parents.members.join(offspring), parents.standing.shape[1], key)
 
-    def offspring(self, parents: Population, count: int, key: Key) -> Designs:
-        """Tournament, SBX and polynomial mutation, by default of one variable on average."""
-        x = parents.members.x
+    def criteria(
+        self, f: Float[Tensor, "runs points columns"]
+    ) -> Float[Tensor, "runs points problems objectives"]:
+        """What this evolution compares designs by."""
+        return f.unsqueeze(2)
+
+    def operators(self, x: Designs) -> tuple[tuple[Setting, Setting], tuple[Setting, Setting]]:
+        """Crossover's and mutation's (probability, eta). By default one variable mutates on average."""
         rate = 1 / x.shape[2] if self.mutation_probability is None else self.mutation_probability
         settings = (self.crossover_probability, self.crossover_eta, rate, self.mutation_eta)
         a, b, c, d = (per_run(setting, x.device, 3, torch.float32) for setting in settings)
-        return breed(key, x, parents.standing, count, (a, b), (c, d))
+        return (a, b), (c, d)
+
+    def offspring(self, parents: Population, count: int, key: Key) -> Designs:
+        """Tournament, SBX and polynomial mutation."""
+        x = parents.members.x
+        return breed(key, x, parents.standing, count, *self.operators(x))
 
     def unevaluated(self, task: Task, key: Key) -> Population:
         """Random invalid members, which breed only while there are too few evaluated ones."""
         x = uniform(key, self.size(task), task.variables)
-        violation = x.new_full(x.shape[:2], torch.inf)
-        members = Scored(x, x.new_zeros(*x.shape[:2], task.objectives), violation)
-        return Population(members, torch.zeros_like(violation, dtype=torch.int64))
+        members = Scored(
+            x, x.new_zeros(*x.shape[:2], task.objectives), x.new_full(x.shape[:2], torch.inf)
+        )
+        return self.select(members, x.shape[1], fork(key, "first"))
 
-    def absorb(self, parents: Population, archive: Archive, key: Key) -> Population:
+    def absorb(self, task: Task, parents: Population, archive: Archive, key: Key) -> Population:
         """The population after the archive's fresh evaluations have competed for it."""
-        news = archive.news()
-        return self.survive(parents, Scored(news.x, news.objectives, news.violation), key)
+        return self.survive(parents, Scored.of(archive.news()), key, archive.size / task.budget)
 
     def generation(
-        self, parents: Population, scorer: Scorer, count: int, key: Key
+        self, parents: Population, scorer: Scorer, count: int, key: Key, progress: Progress
     ) -> tuple[Population, Scored]:
         """Vary, score, survive: the next population, and the offspring."""
         offspring = scorer.score(self.offspring(parents, count, key))
-        return self.survive(parents, offspring, key), offspring
+        return self.survive(parents, offspring, key, progress), offspring
 
     def evolve(self, parents: Population, scorer: Scorer, generations: int, key: Key) -> Population:
         """The population after some generations on predictions."""
+        size = parents.standing.shape[1]
+        stride = torch.full_like(parents.members.violation[:, :1], 1 / generations)
 
-        def step(state: tuple[Population, Key]) -> tuple[Population, Key]:
-            population, key = state
-            size = population.standing.shape[1]
-            return self.generation(population, scorer, size, key)[0], fork(key, "next")
+        def step(state: tuple[Population, Key, Tensor]) -> tuple[Population, Key, Tensor]:
+            population, key, progress = state
+            population, _ = self.generation(population, scorer, size, key, progress)
+            return population, fork(key, "next"), progress + stride
 
-        on_device = 2 * parents.standing.shape[1] <= LARGEST_MATRIX
-        return iterate(step, (parents, key), generations, scorer.capturable and on_device)[0]
+        capturable = scorer.capturable and 2 * size <= LARGEST_MATRIX
+        return iterate(step, (parents, key, stride), generations, capturable)[0]
 
 
 class NSGA2(Evolution):

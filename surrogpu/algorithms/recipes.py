@@ -1,47 +1,131 @@
 """The named algorithms, each a choice of parts."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from surrogpu.algorithms.assisted import Assisted
 from surrogpu.algorithms.base import Algorithm
+from surrogpu.algorithms.csea import CSEA
+from surrogpu.algorithms.decomposition import MOEAD, NSGA3, RVEA
 from surrogpu.algorithms.direct import Direct, RandomSearch
 from surrogpu.algorithms.evolution import NSGA2
-from surrogpu.algorithms.infill import BestPerDirection, ClusterWinners
-from surrogpu.algorithms.search import FreshSearch, ParentSearch
-from surrogpu.algorithms.trust_region import TrustRegion
+from surrogpu.algorithms.genetic import MultiModalGA, NichedGA, RealCodedGA
+from surrogpu.algorithms.improvement import RandomScalarisation
+from surrogpu.algorithms.infill import BestPerColumn, BestPerDirection, BestPerNiche, ClusterWinners
+from surrogpu.algorithms.krvea import KRVEA
+from surrogpu.algorithms.moead_ego import MOEADEGO
+from surrogpu.algorithms.qlognehvi import QLogNEHVI
+from surrogpu.algorithms.search import AdaptiveSearch, FreshSearch, ParentSearch
+from surrogpu.algorithms.switching import Switching
+from surrogpu.algorithms.targets import (
+    EachObjective,
+    FrontDistance,
+    LeastSelectionFunction,
+    ModelledASF,
+    PredictedASF,
+    SelectionFunction,
+    Targets,
+)
+from surrogpu.algorithms.trust_region import ShrinkingRadius, TrustRegion
 from surrogpu.errors import unknown
 from surrogpu.surrogates import SVR, Kriging
 
 DEFAULT = "tr_nsga2"
 
+# Roy et al.'s searches start from nothing, and their code runs NSGA-II for 300 generations. With the
+# slides' 100, a round never gets closer to the front than one such search can. The slides do not say
+# how a search starts, so half of ours starts from the archive's best.
+_ELITES = 50
 
-def svr_nsga2() -> Assisted:
+
+def svr_nsga2(**parts: Any) -> Assisted:
     """Yagoubi and Bederina, GECCO 2023."""
+    published = {
+        "surrogate": SVR(round_gamma=True),
+        "search": ParentSearch(),
+        "infill": ClusterWinners(),
+    }
+    return Assisted(design="uniform", **published | parts)
+
+
+def _pareto(targets: Targets) -> Assisted:
+    """M1-2 and M2-2, with the settings of Roy et al.'s EMO 2019 slides.
+
+    Their population of 10 per variable is raised to at least 100, or it would not cover the
+    directions on problems of two variables. From three objectives on, their code uses NSGA-III.
+    """
+    operators: dict[str, Any] = {
+        "population": None,
+        "crossover_probability": 0.9,
+        "crossover_eta": 2,
+    }
+    search = FreshSearch(
+        evolution=NSGA2(**operators), many_objective_evolution=NSGA3(**operators), elites=_ELITES
+    )
     return Assisted(
-        surrogate=SVR(), search=ParentSearch(), infill=ClusterWinners(), design="uniform"
+        targets=targets, surrogate=Kriging.dace(), search=search, infill=BestPerDirection()
     )
 
 
-def m1_2() -> Assisted:
-    """Framework M1-2, with the settings of Roy et al.'s EMO 2019 slides.
+def _scalarised(targets: Targets, evolution: RealCodedGA | MultiModalGA | NichedGA) -> Assisted:
+    infill = BestPerNiche() if isinstance(evolution, NichedGA) else BestPerColumn()
+    search = FreshSearch(evolution=evolution, elites=_ELITES)
+    return Assisted(targets=targets, surrogate=Kriging.dace(), search=search, infill=infill)
 
-    Their population of 10 per variable is raised to at least 100, or it would not cover the
-    directions on problems of two variables. The slides do not say how it starts, and their code
-    starts from nothing and runs 300 generations. With the slides' 100, that never gets closer to
-    the front than one such search can, so half of our population starts from the archive's best.
-    """
-    evolution = NSGA2(population=None, crossover_probability=0.9, crossover_eta=2)
-    search = FreshSearch(evolution=evolution, elites=50)
-    return Assisted(surrogate=Kriging.dace(), search=search, infill=BestPerDirection())
+
+# Deb, Hussein, Roy and Toscano-Pulido's taxonomy (2019).
+FRAMEWORKS: dict[str, Callable[[], Assisted]] = {
+    "m1_1": lambda: _scalarised(PredictedASF(), RealCodedGA()),
+    "m1_2": lambda: _pareto(EachObjective()),
+    "m2_1": lambda: _scalarised(PredictedASF(constraint_models="aggregate"), RealCodedGA()),
+    "m2_2": lambda: _pareto(EachObjective(constraint_models="aggregate")),
+    "m3_1": lambda: _scalarised(ModelledASF(), RealCodedGA()),
+    "m3_2": lambda: _scalarised(ModelledASF(), MultiModalGA()),
+    "m4_1": lambda: _scalarised(ModelledASF(constraint_models="aggregate"), RealCodedGA()),
+    "m4_2": lambda: _scalarised(ModelledASF(constraint_models="aggregate"), MultiModalGA()),
+    "m5": lambda: _scalarised(SelectionFunction(), RealCodedGA()),
+    "m6": lambda: _scalarised(LeastSelectionFunction(), NichedGA()),
+}
+
+
+def _switching(*names: str) -> TrustRegion:
+    """Roy, Hussein and Deb (2019), in the trust region of their code: factor 0.9, and no R_prox."""
+    frameworks = {name: FRAMEWORKS[name]() for name in names}
+    return TrustRegion(
+        inner=Switching(frameworks=frameworks), region=ShrinkingRadius(shrink=0.9, proximity=0)
+    )
+
+
+def parego() -> Assisted:
+    """Knowles (2006), with PlatEMO's settings."""
+    return Assisted(
+        targets=RandomScalarisation(),
+        surrogate=Kriging.platemo("linear", largest_theta=20),
+        search=FreshSearch(evolution=RealCodedGA(), elites=_ELITES),
+        infill=BestPerColumn(),
+    )
 
 
 RECIPES: dict[str, Callable[[], Algorithm]] = {
     "random": RandomSearch,
     "nsga2": Direct,
+    "nsga3": lambda: Direct(evolution=NSGA3()),
+    "moead": lambda: Direct(evolution=MOEAD()),
+    "rvea": lambda: Direct(evolution=RVEA()),
     "svr_nsga2": svr_nsga2,
-    "m1_2": m1_2,
-    "tr_nsga2": lambda: TrustRegion(inner=m1_2()),
+    "adaptive_svr_nsga2": lambda: svr_nsga2(search=AdaptiveSearch()),
+    "mono_svr_nsga2": lambda: svr_nsga2(targets=FrontDistance()),
+    "tr_nsga2": lambda: TrustRegion(inner=FRAMEWORKS["m1_2"]()),
+    **FRAMEWORKS,
+    "g_asm": partial(_switching, "m1_1", "m1_2", "m2_1", "m3_1", "m4_1", "m5"),
+    "s_asm": partial(_switching, "m1_2", "m2_2", "m3_2", "m4_2", "m6"),
+    "gs_asm": partial(_switching, *FRAMEWORKS),
+    "krvea": KRVEA,
+    "moead_ego": MOEADEGO,
+    "csea": CSEA,
+    "parego": parego,
+    "qlognehvi": QLogNEHVI,
 }
 
 
@@ -51,7 +135,13 @@ def names() -> list[str]:
 
 
 def get(name: str, **settings: Any) -> Algorithm:
-    """A named algorithm. A keyword changes that setting in whichever part holds it."""
+    """A named algorithm. A keyword changes that setting in whichever parts hold it.
+
+    `region=` puts a trust region around an algorithm that has none.
+    """
     if not isinstance(name, str) or name not in RECIPES:
         raise unknown("algorithm", name, RECIPES)
-    return RECIPES[name]().replace(**{"name": name} | settings)
+    algorithm = RECIPES[name]()
+    if "region" in settings and isinstance(algorithm, Assisted):
+        algorithm = TrustRegion(inner=algorithm.replace(name=name))
+    return algorithm.replace(**{"name": name} | settings)

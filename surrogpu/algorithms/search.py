@@ -1,16 +1,24 @@
 """Searches on the surrogates, which give the candidates for evaluation."""
 
 from abc import abstractmethod
-from functools import reduce
-from typing import ClassVar
+from functools import partial, reduce
+from typing import ClassVar, NamedTuple
 
-from surrogpu.algorithms.base import Archive, State, Task
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from surrogpu.algorithms.base import Archive, Designs, State, Task
 from surrogpu.algorithms.evolution import NSGA2, Evolution, Population, Scored, Scorer
+from surrogpu.algorithms.genetic import RealCodedGA
 from surrogpu.ops.designs import latin_hypercube
-from surrogpu.ops.ordering import take
+from surrogpu.ops.devices import per_run
+from surrogpu.ops.directions import asf
+from surrogpu.ops.ordering import levels, take
 from surrogpu.ops.random import Key, fork
+from surrogpu.ops.scaling import low_and_span, masked, mean_and_deviation
 from surrogpu.ops.selection import select_survivors
-from surrogpu.settings import Count, Settings, Whole
+from surrogpu.settings import Count, Probability, Settings, Whole
 
 
 class Search(Settings):
@@ -29,29 +37,58 @@ class Search(Settings):
     ) -> tuple[Scored, State]:
         """At least `count` candidates."""
 
+    def unguided(self, task: Task, count: int) -> bool:
+        """Whether all its candidates would be evaluated, and none of them depends on a prediction."""
+        return False
+
+    def remember(self, state: State, proposed: Scored) -> State:
+        """Note the scores of the candidates that were chosen."""
+        return state
+
 
 class FreshSearch(Search):
     """Starts from a new Latin hypercube each round, and offers its last population.
 
-    The best evaluated designs, up to `elites` of them, take the first places in it.
+    The best evaluated designs, up to `elites` of them, take the first places in it. From three
+    objectives on, `many_objective_evolution` takes over if there is one. The real-coded GA solves
+    one problem at a time, so it searches once per column.
     """
 
     kind: ClassVar[str] = "fresh"
 
     generations: Count = 100
     elites: Whole = 0
+    many_objective_evolution: Evolution | None = None
 
     def run(
         self, task: Task, state: State, archive: Archive, scorer: Scorer, count: int, key: Key
     ) -> tuple[Scored, State]:
         """The population grows to the batch if that is larger."""
-        size = max(self.evolution.size(task), count)
+        evolution = (
+            self.many_objective_evolution if task.objectives > 2 else None
+        ) or self.evolution
+        size = max(evolution.size(task), count)
         x = latin_hypercube(fork(key, "start"), size, task.variables)
         if elites := min(self.elites, size, archive.size):
             best, _ = select_survivors(archive.objectives, archive.violation, elites)
             x[:, :elites] = take(archive.x, best)
-        population = self.evolution.select(scorer.score(x), size, fork(key, "first"))
-        return self.evolution.evolve(population, scorer, self.generations, key).members, state
+
+        def evolve(scorer: Scorer, key: Key) -> Scored:
+            population = evolution.select(scorer.score(x), size, fork(key, "first"))
+            return evolution.evolve(population, scorer, self.generations, key).members
+
+        if not isinstance(evolution, RealCodedGA) or count == 1:
+            return evolve(scorer, key), state
+
+        def one_column(column: int, x: Designs) -> Scored:
+            scored = scorer.score(x)
+            return scored._replace(f=scored.f[..., column : column + 1].contiguous())
+
+        found = [
+            evolve(scorer._replace(score=partial(one_column, c)), fork(key, c)).x
+            for c in range(count)
+        ]
+        return scorer.score(torch.cat(found, 1)), state
 
 
 class ParentSearch(Search):
@@ -64,20 +101,136 @@ class ParentSearch(Search):
 
     generations: Count = 6
 
-    def start(self, task: Task, key: Key) -> Population:
+    def start(self, task: Task, key: Key) -> State:
         """The state is the true population."""
         return self.evolution.unevaluated(task, key)
 
     def run(
-        self, task: Task, state: Population, archive: Archive, scorer: Scorer, count: int, key: Key
-    ) -> tuple[Scored, Population]:
-        """The parents keep their true values among the predicted offspring."""
-        population = parents = self.evolution.absorb(state, archive, key)
-        brood = max(self.evolution.size(task), count)
+        self, task: Task, state: State, archive: Archive, scorer: Scorer, count: int, key: Key
+    ) -> tuple[Scored, State]:
+        """See the class."""
+        parents = self.evolution.absorb(task, state, archive, key)
+        return self.broods(task, parents, archive, scorer, count, self.generations, key), parents
+
+    def unguided(self, task: Task, count: int) -> bool:
+        """N_iter = 1 is the plain evolutionary algorithm."""
+        return self.generations == 1 and count >= self.evolution.size(task)
+
+    def broods(
+        self,
+        task: Task,
+        population: Population,
+        archive: Archive,
+        scorer: Scorer,
+        count: int,
+        generations: int,
+        key: Key,
+    ) -> Scored:
+        """The parents keep their true values among the predicted offspring, if the two compare."""
+        size = self.evolution.size(task)
+        if not scorer.like_truth:
+            population = population._replace(members=scorer.score(population.members.x))
         broods = []
-        for generation in range(self.generations):
+        for generation in range(generations):
             population, offspring = self.evolution.generation(
-                population, scorer, brood, fork(key, generation)
+                population,
+                scorer,
+                max(size, count),
+                fork(key, generation),
+                archive.size / task.budget,
             )
             broods.append(offspring)
-        return reduce(Scored.join, broods), parents
+        return reduce(Scored.join, broods)
+
+
+class AdaptiveState(NamedTuple):
+    """The true population, the running record of the surrogate, and the scores of the last proposals."""
+
+    parents: Population
+    trust: Float[Tensor, "runs 1"]
+    predicted: Float[Tensor, "runs picks columns"]
+
+
+class AdaptiveSearch(ParentSearch):
+    """N_iter follows, per run, how well the surrogate has ranked the last offspring.
+
+    Each offspring is compared with each parent, once by its predicted and once by its true values.
+    The record is the correlation of the two, smoothed by `memory`. N_iter rises from 1 at
+    `useless_below` to `generations` at `trusted_above`.
+    """
+
+    kind: ClassVar[str] = "adaptive_parents"
+
+    generations: Count = 10
+    useless_below: Probability = 0.3
+    trusted_above: Probability = 0.7
+    memory: Probability = 0.5
+
+    def start(self, task: Task, key: Key) -> AdaptiveState:
+        """The surrogate starts out trusted."""
+        parents = super().start(task, key)
+        return AdaptiveState(
+            parents, torch.ones_like(parents.members.violation[:, :1]), parents.members.f[:, :0]
+        )
+
+    def remember(self, state: AdaptiveState, proposed: Scored) -> AdaptiveState:
+        """Keep the predictions until their evaluations arrive."""
+        return state._replace(predicted=proposed.f)
+
+    def run(
+        self,
+        task: Task,
+        state: AdaptiveState,
+        archive: Archive,
+        scorer: Scorer,
+        count: int,
+        key: Key,
+    ) -> tuple[Scored, AdaptiveState]:
+        """A run that stops early repeats its broods, so that every run offers as many candidates."""
+        low, high, memory = (
+            per_run(s, key.device, 2) for s in (self.useless_below, self.trusted_above, self.memory)
+        )
+        trust = state.trust
+        if state.predicted.shape[1]:
+            agreement = _agreement(state, archive, scorer.like_truth)
+            trust = torch.where(agreement.isfinite(), torch.lerp(agreement, trust, memory), trust)
+        generations = (
+            (1 + (self.generations - 1) * ((trust - low) / (high - low)).nan_to_num().clamp(0, 1))
+            .round()
+            .long()
+        )
+
+        parents = self.evolution.absorb(task, state.parents, archive, key)
+        most = int(generations.max())
+        candidates = self.broods(task, parents, archive, scorer, count, most, key)
+        brood = candidates.x.shape[1] // most
+        rows = torch.arange(self.generations * brood, device=key.device) % (generations * brood)
+        return candidates.take(rows), AdaptiveState(parents, trust, state.predicted)
+
+
+def _agreement(state: AdaptiveState, archive: Archive, like_truth: bool) -> Float[Tensor, "runs 1"]:
+    """The correlation between the last offspring's predicted and true lag behind their parents.
+
+    NaN while fewer than three of them are evaluated.
+    """
+    last = slice(archive.size - state.predicted.shape[1], None)
+    parents, valid = state.parents.members, archive.valid[:, last]
+    low, span = low_and_span(parents.f, parents.valid)
+    front = masked((parents.f - low) / span, parents.valid, torch.inf)
+
+    def lag(f: Tensor) -> Tensor:
+        return -asf(front, (f - low) / span).amin(1)
+
+    lags = [
+        lag(archive.objectives[:, last]),
+        lag(state.predicted) if like_truth else state.predicted[..., 0],
+    ]
+    ranks = torch.stack(
+        [levels(values.masked_fill(~valid, torch.inf)) for values in lags], 2
+    ).double()
+    mean, deviation = mean_and_deviation(ranks, valid)
+    count = valid.sum(1, keepdim=True)
+    correlation = masked((ranks - mean) / deviation, valid).prod(2).sum(1, keepdim=True) / (
+        count - 1
+    )
+    return correlation.masked_fill(count < 3, torch.nan)

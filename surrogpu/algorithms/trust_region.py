@@ -8,15 +8,16 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from surrogpu.algorithms.assisted import Assisted, Forecast, Region
+from surrogpu.algorithms.assisted import Forecast, Planner
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
-from surrogpu.ops.devices import in_blocks, per_run
-from surrogpu.ops.distances import lift_anchors, lift_points, squared_distances
+from surrogpu.algorithms.regions import Balls, Region, Shell
+from surrogpu.ops.devices import per_run
+from surrogpu.ops.distances import lift_anchors, squared_distances
 from surrogpu.ops.hypervolume import hypervolume_gain
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import low_and_span
-from surrogpu.ops.trees import tree_map
+from surrogpu.ops.trees import padded, tree_map
 from surrogpu.settings import Count, NonNegative, Positive, Probability, Settings
 
 # Exact hypervolume costs exponentially more with each objective.
@@ -31,19 +32,14 @@ class RegionRule(Settings):
         """The state before any evaluation."""
 
     @abstractmethod
-    def update(self, task: Task, state: State, archive: Archive) -> tuple[Region, State]:
+    def update(
+        self, task: Task, state: State, archive: Archive, epoch: int
+    ) -> tuple[Region, State]:
         """Take in the archive's news, and give the region for the next search."""
 
     @abstractmethod
     def remember(self, state: State, forecast: Forecast) -> State:
         """Note what was just proposed."""
-
-
-def _least(
-    x: Designs, anchors: Float[Tensor, "runs lifted anchors"]
-) -> Float[Tensor, "runs points"]:
-    entries = x.shape[1] * anchors.shape[2]
-    return in_blocks(lambda a, b: (a @ b).amin(2), lift_points(x), anchors, entries=entries)
 
 
 class ShrinkingRadius(RegionRule):
@@ -59,26 +55,24 @@ class ShrinkingRadius(RegionRule):
     proximity: Probability = 0.1
     smallest_radius: NonNegative = 0.01
 
-    def start(self, task: Task, key: Key) -> Float[Tensor, "runs 1"]:
-        """The state is R_trust."""
-        return per_run(self.initial_radius, key.device, 2).expand(len(key), 1)
+    def start(self, task: Task, key: Key) -> Tensor:
+        """The state is the number of proposals so far."""
+        return key.new_zeros(len(key), 1)
 
-    def update(self, task: Task, state: Tensor, archive: Archive) -> tuple[Region, Tensor]:
-        """The region is a shell around every valid design."""
-        anchors = lift_anchors(archive.x, archive.valid)
-        trust = state * math.sqrt(task.variables)
-        proximity = trust * per_run(self.proximity, state.device, 2)
-
-        def outside(x: Designs) -> Float[Tensor, "runs points"]:
-            distance = _least(x, anchors).relu_().sqrt_()
-            return torch.maximum(distance - trust, proximity - distance).relu_()
-
-        return outside, state
+    def update(
+        self, task: Task, state: Tensor, archive: Archive, epoch: int
+    ) -> tuple[Region, Tensor]:
+        """The radius shrinks after each epoch."""
+        initial, shrink, smallest, proximity = (
+            per_run(setting, state.device, 2)
+            for setting in (self.initial_radius, self.shrink, self.smallest_radius, self.proximity)
+        )
+        trust = (initial * shrink ** (state // epoch)).maximum(smallest) * math.sqrt(task.variables)
+        return Shell(lift_anchors(archive.x, archive.valid), trust * proximity, trust), state
 
     def remember(self, state: Tensor, forecast: Forecast) -> Tensor:
-        """Each round shrinks the radius."""
-        shrunk = state * per_run(self.shrink, state.device, 2)
-        return shrunk.maximum(per_run(self.smallest_radius, state.device, 2))
+        """Count them."""
+        return state + forecast.asf.shape[1]
 
 
 class Radii(NamedTuple):
@@ -93,7 +87,8 @@ class AdaptiveRadii(RegionRule):
 
     The ratio of true to predicted improvement is PI_HV (`indicator="hv"`) or PI_ASF (`"asf"`)
     between feasible designs, and PI_CV between infeasible ones. Left out, the indicator is PI_HV
-    up to four objectives. The constants are from the authors' code: c1, c2, r1, r2 on the slides.
+    up to four objectives. A framework that predicts no objectives always gets PI_ASF.
+    The constants are from the authors' code: c1, c2, r1, r2 on the slides.
     """
 
     kind: ClassVar[str] = "adaptive"
@@ -109,8 +104,8 @@ class AdaptiveRadii(RegionRule):
 
     def start(self, task: Task, key: Key) -> Radii:
         """No rows yet."""
-        vectors = torch.zeros(len(key), 0, task.objectives, dtype=torch.float64, device=key.device)
-        return Radii(vectors.sum(2), Forecast(vectors, vectors.sum(2), vectors, vectors))
+        forecast = Forecast.blank(task, key, 0)
+        return Radii(forecast.asf, forecast)
 
     def remember(self, state: Radii, forecast: Forecast) -> Radii:
         """Keep the forecast until the evaluation arrives."""
@@ -118,30 +113,25 @@ class AdaptiveRadii(RegionRule):
             state.radius, tree_map(lambda a, b: torch.cat([a, b], 1), state.forecast, forecast)
         )
 
-    def update(self, task: Task, state: Radii, archive: Archive) -> tuple[Region, Radii]:
+    def update(
+        self, task: Task, state: Radii, archive: Archive, epoch: int
+    ) -> tuple[Region, Radii]:
         """The region is the union of the balls."""
         runs, size = archive.valid.shape
         diagonal = math.sqrt(task.variables)
         initial = per_run(self.initial_radius, archive.x.device, 2) * diagonal
         radius = torch.cat([state.radius, initial.expand(runs, size - state.radius.shape[1])], 1)
         # The initial design has no forecast. NaN ratios leave every radius as it is.
-        forecast = tree_map(
-            lambda kept: torch.cat(
-                [kept, kept.new_full((runs, size - kept.shape[1], *kept.shape[2:]), torch.nan)], 1
-            ),
-            state.forecast,
-        )
+        forecast = tree_map(lambda kept: padded(kept, size, fill=torch.nan), state.forecast)
         if archive.fresh.shape[1]:
             radius = self._adapt(task, radius, forecast, archive)
 
         to_farthest_corner = torch.maximum(archive.x, 1 - archive.x).norm(dim=2)
         if (archive.valid & (radius > to_farthest_corner)).any(1).all():
-            return lambda x: x.new_zeros(x.shape[:2]), Radii(radius, forecast)
-        # The slides only say which designs are trusted. We rank the others by distance^2 - radius^2
-        # to the best ball, which is one matrix product.
+            return None, Radii(radius, forecast)
         anchors = lift_anchors(archive.x, archive.valid)
         anchors[:, -1] -= radius.square()
-        return lambda x: _least(x, anchors).relu_(), Radii(radius, forecast)
+        return Balls(anchors), Radii(radius, forecast)
 
     def _adapt(
         self, task: Task, radius: Float[Tensor, "runs points"], forecast: Forecast, archive: Archive
@@ -202,21 +192,20 @@ class AdaptiveRadii(RegionRule):
         archive: Archive,
         earlier: Bool[Tensor, "runs points"],
         f_of_balls: Float[Tensor, "runs recent neighbours objectives"],
-    ) -> Float[Tensor, "runs recent #neighbours"]:
+    ) -> Float[Tensor, "runs recent neighbours"]:
         true = archive.news().objectives
+        anchor, span = (part.unsqueeze(2) for part in forecast.aims)
+        before, after = (((f - anchor) / span).amax(3) for f in (f_of_balls, true.unsqueeze(2)))
+        by_asf = (before - after) / (before - forecast.asf.unsqueeze(2))
         by_default = "hv" if task.objectives <= MOST_OBJECTIVES_FOR_HYPERVOLUME else "asf"
         if (self.indicator or by_default) == "asf":
-            before, after, expected = (
-                ((f - forecast.anchor.unsqueeze(2)) / forecast.span.unsqueeze(2)).amax(3)
-                for f in (f_of_balls, true.unsqueeze(2), forecast.f.unsqueeze(2))
-            )
-            return (before - after) / (before - expected)
+            return by_asf
         # The authors' reference point is the archive's maximum, which gives the extremes no volume.
         feasible = earlier & (archive.violation == 0)
         low, span = low_and_span(archive.f, feasible)
-        both = torch.cat([true, forecast.f], 1)
+        both = torch.cat([true, forecast.f.nan_to_num(torch.inf)], 1)
         gain, expected = hypervolume_gain(both, archive.f, feasible, low + 1.1 * span).chunk(2, 1)
-        return (gain / expected).unsqueeze(2)
+        return torch.where(forecast.f[..., :1].isnan(), by_asf, (gain / expected).unsqueeze(2))
 
 
 class TrustRegion(Algorithm):
@@ -224,7 +213,7 @@ class TrustRegion(Algorithm):
 
     kind: ClassVar[str] = "trust_region"
 
-    inner: Assisted
+    inner: Planner
     region: RegionRule = AdaptiveRadii()
 
     def check(self, task: Task) -> None:
@@ -247,9 +236,17 @@ class TrustRegion(Algorithm):
         self, task: Task, state: tuple[State, State], archive: Archive, count: int, key: Key
     ) -> tuple[Designs, tuple[State, State]]:
         """Update the region, then search inside it."""
-        region, region_state = self.region.update(task, state[1], archive)
+        region, region_state = self.region.update(task, state[1], archive, self.inner.epoch(task))
         x, forecast, inner_state = self.inner.plan(task, state[0], archive, count, key, region)
         return x, (inner_state, self.region.remember(region_state, forecast))
+
+    def origins(self) -> list[str]:
+        """The inner algorithm's."""
+        return self.inner.origins()
+
+    def origin(self, state: tuple[State, State], count: int) -> Tensor | int:
+        """The inner algorithm's."""
+        return self.inner.origin(state[0], count)
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """The inner algorithm's."""

@@ -1,16 +1,21 @@
 """Running every job of a config, then printing the tables and writing the report."""
 
 import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
+import torch
 from omegaconf import OmegaConf
+from tqdm import tqdm
 
 from surrogpu.cli.plan import Entry, plan
 from surrogpu.errors import UsageError
-from surrogpu.results.comparison import MARKS, Contest, median_tables
-from surrogpu.results.report import write_report
-from surrogpu.results.result import Result
+from surrogpu.results.comparison import Contest
+from surrogpu.results.papers import SCORINGS
+from surrogpu.results.report import write_report, write_tables
+from surrogpu.results.result import Result, load
 from surrogpu.running.optimize import optimize
 
 
@@ -24,7 +29,42 @@ def _resolved(config: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
         for entry in entries
     }
     first = entries[0].job
-    return config | dict(first.options) | {"device": str(first.device), "jobs": jobs}
+    budgets = {entry.job.task.budget for entry in entries}
+    shared = {"device": str(first.device), "budget": budgets.pop() if len(budgets) == 1 else None}
+    return config | dict(first.options) | shared | {"jobs": jobs}
+
+
+def _run_job(entry: Entry, progress: bool | str) -> None:
+    job = entry.job
+    optimize(
+        job.problem,
+        job.algorithm,
+        directory=entry.directory,
+        progress=progress,
+        **dict(job.options),
+    )
+
+
+def _run_alone(config: dict[str, Any], index: int, threads: int) -> None:
+    """In a worker process. Problems hold closures, so the worker plans for itself."""
+    torch.set_num_threads(threads)
+    _run_job(plan(config)[index], progress=False)
+
+
+def _run_jobs(config: dict[str, Any], entries: list[Entry]) -> None:
+    processes = min(config["processes"], len(entries), torch.get_num_threads())
+    if processes == 1:
+        for number, entry in enumerate(entries, 1):
+            _run_job(entry, f"[{number}/{len(entries)}] {entry.algorithm} on {entry.problem}")
+        return
+    threads = torch.get_num_threads() // processes
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+    try:
+        jobs = [pool.submit(_run_alone, config, index, threads) for index in range(len(entries))]
+        for job in tqdm(as_completed(jobs), f"{processes} processes", len(jobs), unit="job"):
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def run_experiment(config: dict[str, Any]) -> None:
@@ -46,19 +86,16 @@ def run_experiment(config: dict[str, Any]) -> None:
         ) from None
     (root / "versions.json").write_text(json.dumps(environment["versions"], indent=2))
 
+    _run_jobs(config, entries)
     results: dict[str, dict[str, Result]] = {}
-    for number, (problem, algorithm, job, directory) in enumerate(entries, 1):
-        results.setdefault(problem, {})[algorithm] = optimize(
-            job.problem,
-            job.algorithm,
-            directory=directory,
-            progress=f"[{number}/{len(entries)}] {algorithm} on {problem}",
-            **dict(job.options),
-        )
-
+    for entry in entries:
+        results.setdefault(entry.problem, {})[entry.algorithm] = load(entry.directory)
     contests = [Contest.of(label, by_algorithm) for label, by_algorithm in results.items()]
-    tables = median_tables(contests)
-    print(*(f"\n{table.text()}" for table in tables), f"\n{MARKS}", sep="\n", flush=True)
+    findings = SCORINGS[config["scoring"]](contests)
+    for table in findings.tables.values():
+        print(f"\n{table.title}\n{table.text()}")
+    print(f"\n{findings.legend}", flush=True)
     title = config["title"] or f"{', '.join(contests[0].results)} on {', '.join(results)}"
-    write_report(root / "report.html", str(title), contests, tables)
+    write_tables(root / "tables", findings)
+    write_report(root / "report.html", str(title), contests, findings)
     print(f"Report: {root / 'report.html'}")

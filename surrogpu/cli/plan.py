@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 from surrogpu import algorithms, problems
 from surrogpu.algorithms.recipes import DEFAULT
-from surrogpu.errors import UsageError
+from surrogpu.errors import UsageError, unknown
+from surrogpu.results.papers import SCORINGS
 from surrogpu.running.job import Job, Options
 from surrogpu.running.recorder import check_directory
+
+_BUDGET = 500
 
 
 class Entry(NamedTuple):
@@ -40,28 +43,47 @@ def _choices(config: dict[str, Any], single: str, fallback: list[str]) -> dict[s
     return labelled
 
 
+def _without(entry: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in keys}
+
+
 def plan(config: dict[str, Any]) -> list[Entry]:
     """Every job of the config. A single job is stored in the directory itself."""
     chosen_problems = _choices(config, "problem", [])
     if not chosen_problems:
         raise UsageError(f"name +experiment=zdt, or problem= one of: {', '.join(problems.names())}")
     chosen_algorithms = _choices(config, "algorithm", [DEFAULT])
-    options = Options(
-        **{key: config[key] for key in Options.model_fields if config[key] is not None}
-    )
+    given = {key: config[key] for key in Options.model_fields if config[key] is not None}
+    if config["scoring"] not in SCORINGS:
+        raise unknown("scoring", config["scoring"], SCORINGS)
+    if type(config["processes"]) is not int or config["processes"] < 1:
+        raise UsageError(
+            f"processes must be a whole number, at least 1, not {config['processes']!r}"
+        )
     if not config["directory"]:
         raise UsageError("directory must be a path, as in directory=out/study")
     root = Path(str(config["directory"])).expanduser()
 
     entries = []
     for problem_label, problem_options in chosen_problems.items():
-        problem = problems.get(**problem_options)
-        for label, settings in chosen_algorithms.items():
+        options = Options(
+            **given | {"budget": given.get("budget") or problem_options.get("budget", _BUDGET)}
+        )
+        wishes = problem_options.get("settings", {})
+        problem = problems.get(**_without(problem_options, "budget", "settings"))
+        for label, entry in chosen_algorithms.items():
+            if problem_label not in entry.get("only", [problem_label]):
+                continue
+            settings = _without(entry, "only")
+            known = dict(algorithms.get(**settings).walk())
+            settings = {key: value for key, value in wishes.items() if key in known} | settings
             job = Job.plan(problem, algorithms.get(**settings), options)
             listed = config["problems"] or config["algorithms"]
             directory = root / problem_label / label if listed else root
             check_directory(directory, job.manifest(), same_function=False)
             entries.append(Entry(problem_label, label, job, directory))
+    if not entries:
+        raise UsageError("the experiment runs none of these algorithms on these problems")
     if entries[0].directory != root and (root / "manifest.json").exists():
         raise UsageError(
             f"{root} holds a single job, whose report this would replace; name another directory"

@@ -4,7 +4,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from surrogpu.ops.ordering import argsort
+from surrogpu.ops.devices import in_blocks
+from surrogpu.ops.distances import squared_distances
+from surrogpu.ops.ordering import argsort, take
 from surrogpu.ops.random import Key, fork, uniform, words
 
 
@@ -14,6 +16,23 @@ def latin_hypercube(
     """One point in each of `points` equal slices of every axis, at a random place in the slice."""
     slices = argsort(uniform(fork(key, "slices"), variables, points))
     return (uniform(fork(key, "places"), points, variables) + slices.mT) / points
+
+
+def maximin_latin_hypercube(
+    key: Key, points: int, variables: int
+) -> Float[Tensor, "runs points variables"]:
+    """Of five Latin hypercubes, the one whose closest two points are farthest apart, as in MATLAB."""
+
+    def closest(x: Tensor) -> Tensor:
+        distances = squared_distances(x, x)
+        distances.diagonal(0, 1, 2).fill_(torch.inf)
+        return distances.amin((1, 2))
+
+    tries = torch.stack(
+        [latin_hypercube(fork(key, index), points, variables) for index in range(5)], 1
+    )
+    spacing = in_blocks(closest, tries.flatten(0, 1), entries=points**2).view(len(key), 5)
+    return take(tries, spacing.argmax(1, keepdim=True)).squeeze(1)
 
 
 def sobol(key: Key, points: int, variables: int) -> Float[Tensor, "runs points variables"]:

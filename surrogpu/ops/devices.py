@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -41,6 +42,13 @@ def resolve_device(device: str | torch.device) -> torch.device:
 def on_host(tensor: Tensor) -> bool:
     """Whether reading the tensor is free, so that a loop may stop early on its values."""
     return tensor.is_cpu
+
+
+def empty(shape: tuple[int, ...], dtype: str, device: torch.device | str) -> Tensor:
+    """`torch.empty` for large tensors. NumPy asks for huge pages, which fault in several times faster."""
+    if torch.device(device).type == "cpu":
+        return torch.from_numpy(np.empty(shape, dtype))
+    return torch.empty(shape, dtype=getattr(torch, dtype), device=device)
 
 
 def block_size(like: Tensor, entries: int) -> int:

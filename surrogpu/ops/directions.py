@@ -2,9 +2,10 @@
 
 import itertools
 import math
+from functools import lru_cache
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int64
 from torch import Tensor
 
 
@@ -40,6 +41,36 @@ def asf(
     """
     offset = f.mT.unsqueeze(3) - reference.mT.unsqueeze(-2)
     return (offset if scale is None else offset / scale.mT.unsqueeze(-2)).amax(1)
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)
+def directions_on(
+    device: torch.device, objectives: int, most: int | None
+) -> Float[Tensor, "directions objectives"]:
+    """`reference_directions`, kept on the device so that a generation copies nothing to it."""
+    return reference_directions(objectives, most).to(device)
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)
+def neighbourhoods(
+    device: torch.device, objectives: int, members: int, size: int
+) -> Int64[Tensor, "members size"]:
+    """For members that take the lattice's directions in turn, the nearest to each, itself first."""
+    lattice = reference_directions(objectives, members)
+    own = lattice[torch.arange(members, device="cpu") % len(lattice)]
+    distance = (own.unsqueeze(1) - own).norm(dim=2).round(decimals=9).fill_diagonal_(-1)
+    return distance.argsort(dim=1, stable=True)[:, :size].to(device)
+
+
+def nearest_direction(
+    f: Float[Tensor, "runs points objectives"],
+    unit_vectors: Float[Tensor, "*batch directions objectives"],
+) -> tuple[Int64[Tensor, "runs points"], Float[Tensor, "runs points"]]:
+    """The vector at the smallest angle to each point, and that angle's cosine."""
+    along, nearest = (f @ unit_vectors.mT).max(2)
+    return nearest, (along / f.norm(dim=2)).nan_to_num(1.0).clamp(-1, 1)
 
 
 def penalise_infeasible(

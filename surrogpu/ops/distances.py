@@ -5,8 +5,10 @@ during a search is lifted once.
 """
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int64
 from torch import Tensor
+
+from surrogpu.ops import devices
 
 # The squared distance of a masked point from everything, itself included.
 FAR = 1e30
@@ -37,3 +39,17 @@ def squared_distances(
 ) -> Float[Tensor, "*batch points anchors"]:
     """Squared Euclidean distance between every point and anchor."""
     return (lift_points(a) @ lift_anchors(b, valid)).clamp_(min=0)
+
+
+def nearest_anchor(
+    points: Float[Tensor, "runs points lifted"], anchors: Float[Tensor, "runs lifted anchors"]
+) -> Int64[Tensor, "runs points"]:
+    """The index of each lifted point's nearest lifted anchor."""
+
+    def block(points: Tensor, anchors: Tensor) -> Tensor:
+        distances = points @ anchors
+        if devices.on_host(distances):
+            return torch.from_numpy(distances.detach().numpy().argmin(2))
+        return distances.argmin(2)
+
+    return devices.in_blocks(block, points, anchors, entries=points.shape[1] * anchors.shape[2])

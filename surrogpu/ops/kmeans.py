@@ -4,8 +4,7 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
-from surrogpu.ops import devices
-from surrogpu.ops.distances import lift_anchors, lift_points
+from surrogpu.ops.distances import lift_anchors, lift_points, nearest_anchor
 from surrogpu.ops.ordering import stable_order, take
 from surrogpu.ops.random import Key, uniform
 
@@ -65,7 +64,7 @@ def _assign(
     """The nearest centroid, except that empty clusters take the points that fit worst."""
     points, clusters = lifted.shape[1], centroids.shape[1]
     anchors = lift_anchors(centroids)
-    labels = devices.in_blocks(_nearest, lifted, anchors, entries=points * clusters)
+    labels = nearest_anchor(lifted, anchors)
     empty = _sizes(labels, clusters) == 0
     if not empty.any():
         return labels
@@ -80,12 +79,3 @@ def _assign(
     moves = free & (turn < empty.sum(1, keepdim=True))
     vacancy = stable_order((~empty).long(), 2).gather(1, turn.clamp(0, clusters - 1))
     return labels.scatter(1, worst_first, torch.where(moves, vacancy, ordered))
-
-
-def _nearest(
-    lifted: Float[Tensor, "runs points lifted"], anchors: Float[Tensor, "runs lifted clusters"]
-) -> Int64[Tensor, "runs points"]:
-    distances = lifted @ anchors
-    if devices.on_host(distances):
-        return torch.from_numpy(distances.detach().numpy().argmin(2))
-    return distances.argmin(2)

@@ -6,7 +6,7 @@ They are not stable, so ties are settled by packing the index into the key.
 
 import numpy as np
 import torch
-from jaxtyping import Int64, Real, Shaped
+from jaxtyping import Bool, Int64, Real, Shaped
 from torch import Tensor
 
 from surrogpu.ops import devices
@@ -52,3 +52,32 @@ def take(values: Shaped[Tensor, "runs points ..."], index: Int64[Tensor, "runs p
         return values[torch.arange(runs, device=index.device).unsqueeze(1), index]
     rows = index + torch.arange(0, runs * points, points, device=index.device).unsqueeze(1)
     return values.flatten(0, 1).index_select(0, rows.flatten()).view(*index.shape, *rest)
+
+
+def cycle_through(wanted: Bool[Tensor, "runs points"], count: int) -> Int64[Tensor, "runs count"]:
+    """The wanted rows in order, repeated up to `count`: how a ragged set fills a fixed shape."""
+    turns = torch.arange(count, device=wanted.device) % wanted.sum(1, keepdim=True).clamp(min=1)
+    return stable_order((~wanted).long(), 2).gather(1, turns)
+
+
+def place_in_group(
+    group: Int64[Tensor, "runs points"], groups: int, score: Real[Tensor, "runs points"]
+) -> Int64[Tensor, "runs points"]:
+    """Each point's place by score, from 0, among the points of its group."""
+    points = group.shape[1]
+    order = stable_order(group * points + levels(score), groups * points)
+    ordered = group.gather(1, order)
+    place = torch.arange(points, device=group.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(order).scatter_(1, order, place)
+
+
+def best_per_group(
+    group: Int64[Tensor, "runs points"], groups: int, score: Real[Tensor, "runs points"]
+) -> Int64[Tensor, "runs groups"]:
+    """The first row with the least score in each group; `points` for an empty group."""
+    points = group.shape[1]
+    least = score.new_zeros(len(group), groups).scatter_reduce_(
+        1, group, score, "amin", include_self=False
+    )
+    rows = torch.arange(points, device=group.device) + points * (score > least.gather(1, group))
+    return group.new_full(least.shape, points).scatter_reduce_(1, group, rows, "amin")

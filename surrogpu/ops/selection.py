@@ -27,6 +27,13 @@ def select_survivors(
     return best, standing.gather(1, best)
 
 
+def feasibility_first(
+    score: Float[Tensor, "*shape"], violation: Float[Tensor, "*#shape"]
+) -> Float[Tensor, "*shape"]:
+    """One number that orders as Deb's rule does: feasible by score, then the others by violation."""
+    return torch.maximum(score, (violation.sign() * 2 - 1 + violation) * 1e150)
+
+
 def tournament(
     standing: Real[Tensor, "runs points"], draws: Float[Tensor, "runs 2 winners"]
 ) -> Int64[Tensor, "runs winners"]:

@@ -25,6 +25,27 @@ def tree_map(function: Callable[..., Tensor], tree: Tree, *others: Any) -> Tree:
     return cast("Tree", getattr(tree, "_make", tuple)(branches))
 
 
+def padded(tensor: Tensor, *sizes: int, fill: float = 0.0) -> Tensor:
+    """The tensor with its axes after the runs cut or filled up to these sizes."""
+    result = tensor.new_full((len(tensor), *sizes, *tensor.shape[1 + len(sizes) :]), fill)
+    common = (
+        slice(None),
+        *(slice(min(pair)) for pair in zip(sizes, tensor.shape[1:], strict=False)),
+    )
+    result[common] = tensor[common]
+    return result
+
+
+def put_runs(tree: Tree, runs: Tensor, values: Tree) -> Tree:
+    """The tree with these runs replaced. Where shapes differ, the smaller is filled with zeros."""
+
+    def put(whole: Tensor, part: Tensor) -> Tensor:
+        sizes = [max(pair) for pair in zip(whole.shape[1:], part.shape[1:], strict=True)]
+        return padded(whole, *sizes).index_copy_(0, runs, padded(part, *sizes))
+
+    return tree_map(put, tree, values)
+
+
 def with_leaves(tree: Tree, tensors: Iterable[Tensor]) -> Tree:
     """A tree of the same form, holding `tensors` in the order of `leaves`."""
     remaining = iter(tensors)

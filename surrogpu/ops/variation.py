@@ -89,6 +89,19 @@ def breed(
     return vary(parents, rest, crossover, mutation)[:, :count]
 
 
+def mate(
+    key: Key,
+    parents: Float[Tensor, "runs children variables"],
+    crossover: tuple[Setting, Setting],
+    mutation: tuple[Setting, Setting],
+) -> Float[Tensor, "runs children variables"]:
+    """`breed` for parents that are already chosen: the first half with the second."""
+    _, children, variables = parents.shape
+    return vary(
+        parents, coarse_uniform(key, children // 2 * (1 + 3 * variables)), crossover, mutation
+    )
+
+
 @fusable
 def vary(
     parents: Float[Tensor, "runs children variables"],

@@ -6,11 +6,16 @@ from functools import partial
 from typing import Any
 
 from surrogpu.errors import unknown
-from surrogpu.problems import constrained, dtlz, zdt
+from surrogpu.problems import constrained, dtlz, lz09, zdt
 from surrogpu.problems.benchmark import Benchmark
 
 BUILDERS: dict[str, Callable[..., Benchmark]] = {
     **{name: partial(zdt.zdt, parts) for name, parts in zdt.PARTS.items()},
+    **{
+        f"{name}_shifted": partial(zdt.moved_zdt, parts, False) for name, parts in zdt.PARTS.items()
+    },
+    **{f"{name}_rotated": partial(zdt.moved_zdt, parts, True) for name, parts in zdt.PARTS.items()},
+    **{f"lz09_f{number}": partial(lz09.lz09, number) for number in lz09.NUMBERS},
     **{name: partial(dtlz.dtlz, name) for name in dtlz.FORMULAS},
     "c2dtlz2": dtlz.c2dtlz2,
     "bnh": constrained.bnh,

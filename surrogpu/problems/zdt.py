@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from surrogpu.ops.random import fork, normal, run_keys, uniform
 from surrogpu.problems.benchmark import Benchmark, at_least, sweep
 
 
@@ -79,3 +80,28 @@ def zdt(parts: Parts, variables: int = 10) -> Benchmark:
         return parts.objectives(parts.position(x[:, 0]), parts.distance(x[:, 1:]))
 
     return Benchmark(function, [(0.0, 1.0)] + [parts.tail_bounds] * tail, lambda: _front(parts))
+
+
+def moved_zdt(parts: Parts, rotated: bool, variables: int = 10) -> Benchmark:
+    """A ZDT problem whose Pareto set is a segment inside the unit cube, with the same front.
+
+    The segment's middle is off the cube's centre. Its direction is the first axis or, rotated, a
+    fixed mix of all. Distances from it replace the other variables; going past an end adds to g.
+    """
+    size = at_least("variables", variables, 2)
+    key = run_keys(0, 1)
+    middle = 0.35 + 0.3 * uniform(fork(key, "middle"), size)[0]
+    axes = torch.eye(size, dtype=torch.float64, device="cpu")
+    if rotated:
+        axes, triangle = torch.linalg.qr(normal(fork(key, "axes"), size, size)[0])
+        axes = axes * triangle.diagonal().sign()
+    length = 0.6 / float(axes[:, 0].abs().max())
+    stretch = parts.tail_bounds[1] - parts.tail_bounds[0]
+
+    def function(x: Tensor) -> Tensor:
+        z = (x - middle.to(x.device)) @ axes.to(x.device)
+        along = 0.5 + z[:, 0] / length
+        g = parts.distance(z[:, 1:].abs() * stretch) + 9 * ((along - 0.5).abs() - 0.5).relu()
+        return parts.objectives(parts.position(along.clamp(0, 1)), g)
+
+    return Benchmark(function, [(0.0, 1.0)] * size, lambda: _front(parts))

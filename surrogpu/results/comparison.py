@@ -1,5 +1,8 @@
 """Scoring results on benchmark problems, and comparing algorithms over their runs."""
 
+import csv
+import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,14 +13,15 @@ from torch import Tensor
 
 from surrogpu import problems
 from surrogpu.problems import Benchmark
-from surrogpu.results import indicators
+from surrogpu.results import indicators, plots
 from surrogpu.results.result import Result
 from surrogpu.results.statistics import SIGNIFICANCE, rank_sum_test
 
 HYPERVOLUME_REFERENCE = 1.1
-MARKS = (
+_CURVE_POINTS = 50
+_MARKS = (
     f"Medians over runs. * is the best of its row; by the Wilcoxon rank-sum test at {SIGNIFICANCE}, "
-    "- is significantly worse than it, and = is not."
+    "- is significantly worse than it, and = is not. Bands hold the middle half of the runs."
 )
 
 
@@ -64,6 +68,11 @@ class Contest:
             (result.f - ideal) / (nadir - ideal), reference, result.feasible, at
         )
 
+    def median_run(self, name: str, algorithm: str) -> int:
+        """The run with the middle score."""
+        scores = self.score(name, algorithm)
+        return int(scores.argsort()[(len(scores) - 1) // 2])
+
 
 class Table(NamedTuple):
     """Text cells under a title."""
@@ -72,17 +81,28 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
 
-    def text(self) -> str:
-        """For a terminal."""
+    def text(self, style: str = "simple") -> str:
+        """In one of tabulate's styles, or "csv"."""
         from tabulate import tabulate
 
-        return f"{self.title}\n{tabulate(self.rows, self.header, disable_numparse=True)}"
+        if style != "csv":
+            return str(tabulate(self.rows, self.header, style, disable_numparse=True))
+        csv.writer(file := io.StringIO(), lineterminator="\n").writerows([self.header, *self.rows])
+        return file.getvalue()
+
+
+class Findings(NamedTuple):
+    """Tables by file name, how to read them, and each problem's figures."""
+
+    tables: dict[str, Table]
+    legend: str
+    figures: dict[str, list[plots.Figure]]
 
 
 def marked_medians(
     samples: dict[str, np.ndarray], higher_is_better: bool = False
 ) -> dict[str, str]:
-    """Each sample's median, with its mark against the best one (see `MARKS`)."""
+    """Each sample's median, with its mark against the best one (see `_MARKS`)."""
     medians = {name: float(np.median(values)) for name, values in samples.items()}
     best = (max if higher_is_better else min)(medians, key=medians.__getitem__)
 
@@ -96,21 +116,43 @@ def marked_medians(
     return {name: f"{median:.4g}{mark(name)}" for name, median in medians.items()}
 
 
-def scores_for(contests: list[Contest]) -> dict[str, Score]:
-    """`SCORES`, less the hypervolume where its exact value would take hours."""
+def algorithms_of(contests: list[Contest]) -> list[str]:
+    """Every algorithm that takes part, in order."""
+    return list(dict.fromkeys(name for contest in contests for name in contest.results))
+
+
+def _median_table(key: str, contests: list[Contest]) -> Table:
+    names, rows = algorithms_of(contests), []
+    for contest in contests:
+        samples = {name: contest.score(key, name).numpy() for name in contest.results}
+        cells = marked_medians(samples, SCORES[key].higher_is_better)
+        rows.append([contest.label, *(cells.get(name, "") for name in names)])
+    return Table(SCORES[key].title, ["problem", *names], rows)
+
+
+def _figures(contest: Contest) -> list[plots.Figure]:
+    """Convergence, then each algorithm's median run at four stages."""
+    spent = min(result.f.shape[1] for result in contest.results.values())
+    at = np.unique(np.linspace(0, spent, _CURVE_POINTS + 1).round().astype(int))[1:]
+    bands: dict[str, Sequence[np.ndarray]] = {}
+    figures = []
+    for name, result in contest.results.items():
+        scores = contest.score("igd_plus", name, at).numpy()
+        # Interpolating would turn the infinity of a run without feasible designs into NaN.
+        low, high = np.quantile(scores, [0.25, 0.75], axis=0, method="closest_observation")
+        bands[name] = low, np.median(scores, axis=0), high
+        run = contest.median_run("igd_plus", name)
+        stages = {
+            count: result.front(run, count).f
+            for count in (spent // 5, 2 * spent // 5, 3 * spent // 5, spent)
+        }
+        title = f"{name}, median run ({run + result.manifest['first_run']})"
+        figures.append(plots.fronts(title, contest.problem.reference_front(), stages))
+    return [plots.curves("Convergence", "IGD+", at.tolist(), bands, log=True), *figures]
+
+
+def general_findings(contests: list[Contest]) -> Findings:
+    """A table for each of `SCORES`, less the hypervolume where its exact value would take hours."""
     few = all(contest.problem.objectives <= 5 for contest in contests)
-    return {name: score for name, score in SCORES.items() if few or name != "hypervolume"}
-
-
-def median_tables(contests: list[Contest]) -> list[Table]:
-    """A table for each score: problems down, algorithms across."""
-    names = list(dict.fromkeys(name for contest in contests for name in contest.results))
-    tables = []
-    for key, score in scores_for(contests).items():
-        rows = []
-        for contest in contests:
-            samples = {name: contest.score(key, name).numpy() for name in contest.results}
-            cells = marked_medians(samples, score.higher_is_better)
-            rows.append([contest.label, *(cells.get(name, "") for name in names)])
-        tables.append(Table(score.title, ["problem", *names], rows))
-    return tables
+    tables = {key: _median_table(key, contests) for key in SCORES if few or key != "hypervolume"}
+    return Findings(tables, _MARKS, {contest.label: _figures(contest) for contest in contests})

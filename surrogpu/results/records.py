@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from jaxtyping import Float, Int8, Int32
 from torch import Tensor
+
+from surrogpu.ops.devices import empty
 
 # The version of the stored format.
 FORMAT = 1
@@ -25,6 +26,8 @@ class Records(NamedTuple):
     # these, the optimiser's state can be rebuilt from the records alone.
     round: Int32[Tensor, "runs evaluations"]
     known_from: Int32[Tensor, "runs evaluations"]
+    # What proposed the design, as an index into the manifest's `origins`.
+    origin: Int8[Tensor, "runs evaluations"]
 
     @classmethod
     def allocate(
@@ -33,12 +36,7 @@ class Records(NamedTuple):
         """Room for (variables, objectives, constraints), not yet written and so not yet paged in."""
 
         def room(dtype: str, *width: int) -> Tensor:
-            if torch.device(device).type == "cpu":
-                # NumPy asks for huge pages. Small ones took a fifth of a large NSGA-II batch's time.
-                return torch.from_numpy(np.empty((runs, evaluations, *width), dtype))
-            return torch.empty(
-                runs, evaluations, *width, dtype=getattr(torch, dtype), device=device
-            )
+            return empty((runs, evaluations, *width), dtype, device)
 
         x, f, g = (room("float64", width) for width in widths)
-        return cls(x, f, g, room("int8"), room("int32"), room("int32"))
+        return cls(x, f, g, room("int8"), room("int32"), room("int32"), room("int8"))

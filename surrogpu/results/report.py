@@ -6,23 +6,24 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from surrogpu.results import plots
-from surrogpu.results.comparison import MARKS, Contest, Table
+from surrogpu.results.comparison import Contest, Findings
 from surrogpu.results.store import replacing
 
+_TABLE_STYLES = {"md": "github", "csv": "csv", "tex": "latex_booktabs"}
 
-def write_report(path: Path, title: str, contests: list[Contest], tables: list[Table]) -> None:
-    """The tables, then each problem's convergence curves and successive fronts."""
-    sections = [
-        {
-            "contest": contest,
-            "figures": [
-                plots.convergence(contest),
-                *(plots.successive_fronts(contest, name) for name in contest.results),
-            ],
-        }
-        for contest in contests
-    ]
+
+def write_tables(folder: Path, findings: Findings) -> None:
+    """Each table as Markdown, CSV and LaTeX."""
+    folder.mkdir(exist_ok=True)
+    for name, table in findings.tables.items():
+        for suffix, style in _TABLE_STYLES.items():
+            (folder / f"{name}.{suffix}").write_text(
+                table.text(style).rstrip() + "\n", encoding="utf-8"
+            )
+
+
+def write_report(path: Path, title: str, contests: list[Contest], findings: Findings) -> None:
+    """The tables, then each problem's figures."""
     source = files("surrogpu.results").joinpath("report.html.jinja").read_text(encoding="utf-8")
     page = (
         jinja2.Environment(autoescape=True)
@@ -30,9 +31,8 @@ def write_report(path: Path, title: str, contests: list[Contest], tables: list[T
         .render(
             title=title,
             manifest=next(iter(contests[0].results.values())).manifest,
-            marks=MARKS,
-            tables=tables,
-            sections=sections,
+            contests=contests,
+            findings=findings,
             plotly=get_plotlyjs(),
         )
     )

@@ -24,6 +24,11 @@ def _labels(codes: np.ndarray, names: list[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
 
 
+def _codes(labels: pa.DictionaryArray, names: list[str]) -> np.ndarray:
+    codes = np.array([names.index(name) for name in labels.dictionary.to_pylist()])
+    return codes[labels.indices.to_numpy()]
+
+
 def to_table(
     manifest: dict[str, Any],
     records: Records,
@@ -51,6 +56,7 @@ def to_table(
     columns |= {
         "status": _labels(status, _STATUS_NAMES),
         "cause": pa.array(texts, pa.string()).take(which_cause),
+        "origin": _labels(rows.origin.numpy(), manifest["origins"]),
         "round": rows.round.numpy(),
         "known_from": rows.known_from.numpy(),
     }
@@ -75,9 +81,8 @@ def from_tables(manifest: dict[str, Any], tables: list[pa.Table]) -> tuple[Recor
                 )
         for part in ("round", "known_from"):
             getattr(records, part).numpy()[where] = batch[part].to_numpy()
-        labels = batch["status"]
-        codes = np.array([_STATUS_NAMES.index(name) for name in labels.dictionary.to_pylist()])
-        records.status.numpy()[where] = status = codes[labels.indices.to_numpy()]
+        records.origin.numpy()[where] = _codes(batch["origin"], manifest["origins"])
+        records.status.numpy()[where] = status = _codes(batch["status"], _STATUS_NAMES)
         for row in np.flatnonzero(status == Status.FAILED):
             causes[int(where[0][row]), int(where[1][row])] = batch["cause"][row].as_py()
     if missing := int(torch.count_nonzero(records.round < 0)):

@@ -15,7 +15,7 @@ from surrogpu.algorithms import Algorithm, Task
 from surrogpu.errors import UsageError
 from surrogpu.ops.devices import resolve_device
 from surrogpu.ops.fusion import can_compile
-from surrogpu.problems import Problem
+from surrogpu.problems import Problem, as_problem
 from surrogpu.results.records import FORMAT
 from surrogpu.settings import Count, Settings, Whole
 
@@ -54,11 +54,7 @@ class Job:
     @classmethod
     def plan(cls, problem: Problem, algorithm: str | Algorithm, options: Options) -> "Job":
         """Check everything that can be checked before any work."""
-        if not isinstance(problem, Problem):
-            raise UsageError(
-                f"problem must be a surrogpu.Problem, not {type(problem).__name__}; "
-                'build one, or use surrogpu.problems.get("zdt1")'
-            )
+        problem = as_problem(problem)
         if not isinstance(algorithm, Algorithm):
             algorithm = algorithms.get(algorithm)
         for name, value in algorithm.walk():
@@ -97,6 +93,7 @@ class Job:
             "problem": self.problem.describe(),
             "function": None,
             "algorithm": self.algorithm.describe(),
+            "origins": ["initial design", *self.algorithm.origins()],
             "batch_size": self.batch_size,
             **{
                 name: getattr(self.options, name)

@@ -45,7 +45,7 @@ class Ledger:
         """Which designs await their result."""
         return self.records.status[:, : self.size] == Status.PENDING
 
-    def add(self, unit: Designs) -> None:
+    def add(self, unit: Designs, origin: Tensor | int) -> None:
         """Enter a round of designs as pending."""
         records, rows = self.records, slice(self.size, self.size + unit.shape[1])
         records.x[:, rows] = x = self.problem.decode(unit)
@@ -53,9 +53,10 @@ class Ledger:
             # Going back from the stored values gives a resumed run the very same bits.
             self.unit[:, rows] = self.problem.encode(x)
         for part, blank in zip(
-            records[1:], (torch.nan, torch.nan, Status.PENDING, self.rounds, -1), strict=True
+            records[1:-1], (torch.nan, torch.nan, Status.PENDING, self.rounds, -1), strict=True
         ):
             part[:, rows].fill_(blank)
+        records.origin[:, rows] = origin
         self._oldest_news = rows.start
         self.starts.append(rows.stop)
 

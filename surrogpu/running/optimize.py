@@ -7,7 +7,7 @@ from tqdm import tqdm
 from surrogpu.algorithms import Algorithm
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError
-from surrogpu.problems import Problem
+from surrogpu.problems import Problem, as_problem
 from surrogpu.results.result import Result
 from surrogpu.running.optimizer import Optimizer
 
@@ -24,7 +24,8 @@ def optimize(
     `progress` shows a bar, and may be its label. If the function raises, or on Ctrl-C, finished
     evaluations are saved before the exception goes on.
     """
-    if isinstance(problem, Problem) and problem.function is None:
+    problem = as_problem(problem)
+    if problem.function is None:
         raise UsageError("optimize needs a problem with a function; without one, use Optimizer")
     with Optimizer(problem, algorithm, **options) as optimizer:
         label = progress if isinstance(progress, str) else f"{optimizer.job.name} on {problem.name}"

@@ -70,7 +70,7 @@ class Optimizer:
         **options: Any,
     ) -> None:
         self.job = job = Job.plan(problem, algorithm, Options(**options))
-        self._manifest = job.manifest()
+        problem, self._manifest = job.problem, job.manifest()
         self._recorder: Recorder | None = None
         self._autosave = autosave and not problem.cheap
         # The latest ids and their rows: told whole, they need no checks and no scatter.

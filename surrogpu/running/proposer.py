@@ -30,7 +30,7 @@ class Proposer:
         """Enter `count` more designs for each run."""
         stop = ledger.size + count
         if ledger.size < self.design.shape[1]:
-            ledger.add(self.design[:, ledger.size : stop])
+            ledger.add(self.design[:, ledger.size : stop], origin=0)
         if ledger.size == stop:
             return
         for past in range(self.progress[0], ledger.rounds):
@@ -38,7 +38,7 @@ class Proposer:
                 # The stored designs stand. Only the state is wanted.
                 self.progress = past + 1, self._propose(ledger, past, ledger.starts[past + 1])[1]
         x, state = self._propose(ledger, ledger.rounds, stop)
-        ledger.add(x)
+        ledger.add(x, 1 + self._job.algorithm.origin(state, x.shape[1]))
         self.progress = ledger.rounds, state
 
     def _propose(self, ledger: Ledger, round_index: int, stop: int) -> tuple[Designs, State]:

@@ -1,5 +1,6 @@
 """Models from outside as surrogates. These loop over runs, and refit from nothing each round."""
 
+import pydoc
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,9 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from jaxtyping import Float
+from pydantic import Field
 from torch import Tensor
 
-from surrogpu.errors import UsageError
+from surrogpu.errors import UsageError, unknown
 from surrogpu.ops.random import Key, words
 from surrogpu.surrogates.base import Data, Memory, Surrogate
 
@@ -22,7 +24,7 @@ Predictor = Callable[[Tensor], Tensor]
 def seeded_globals(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators that outside code reads, and put them back afterwards."""
     numpy_state = np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.device("cpu"):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             with torch.cuda.device(device):
@@ -105,5 +107,57 @@ class GPyTorchSurrogate(Adapter):
         def predict(rows: Tensor) -> Tensor:
             means = [getattr(model, "posterior", model)(rows).mean for model in models]
             return torch.cat([mean.reshape(len(rows), 1) for mean in means], 1).to(rows)
+
+        return predict
+
+
+class ScikitLearn(Adapter):
+    """A scikit-learn regressor, or the name of its class such as "sklearn.svm.NuSVR".
+
+    It is cloned for each run and output, with `parameters` set on it.
+    """
+
+    kind: ClassVar[str] = "sklearn"
+
+    regressor: Any
+    parameters: dict[str, Any] = Field(default_factory=dict)
+
+    def model_post_init(self, context: Any) -> None:
+        """Find a wrong name or parameter before any work."""
+        self._fresh()
+
+    def _fresh(self) -> Any:
+        try:
+            from sklearn.base import clone
+            from sklearn.utils import all_estimators
+        except ImportError:
+            raise UsageError(
+                "this surrogate needs scikit-learn; pip install scikit-learn"
+            ) from None
+        regressor = self.regressor
+        if isinstance(regressor, str):
+            module, _, name = regressor.rpartition(".")
+            regressor = (
+                getattr(pydoc.locate(module), name, None) if module.startswith("sklearn.") else None
+            )
+            if not hasattr(regressor, "predict"):
+                choices = [
+                    f"{c.__module__.split('._')[0]}.{n}" for n, c in all_estimators("regressor")
+                ]
+                raise unknown("regressor", self.regressor, choices)
+            regressor = regressor()
+        for name in self.parameters.keys() - regressor.get_params().keys():
+            raise unknown("parameter", name, regressor.get_params())
+        return clone(regressor).set_params(**self.parameters)
+
+    def fit_run(
+        self, x: Float[Tensor, "points variables"], y: Float[Tensor, "points outputs"]
+    ) -> Predictor:
+        """One regressor per output."""
+        models = [self._fresh().fit(x.cpu().numpy(), column) for column in y.T.cpu().numpy()]
+
+        def predict(rows: Tensor) -> Tensor:
+            columns = [model.predict(rows.cpu().numpy()) for model in models]
+            return torch.from_numpy(np.column_stack(columns)).to(rows)
 
         return predict

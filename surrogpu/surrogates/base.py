@@ -4,16 +4,22 @@ from abc import abstractmethod
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
 from surrogpu.errors import UsageError
+from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
+from surrogpu.ops.trees import padded
 from surrogpu.settings import Settings
 
 # What one fit passes to the next, to start it warm. Its last axis is empty before the first fit.
 Memory = Float[Tensor, "runs outputs remembered"]
+
+
+# A partition of the rows. Indices past the last row fill the folds up to one size.
+Folds = Int64[Tensor, "runs folds rows"]
 
 
 class Data(NamedTuple):
@@ -70,7 +76,20 @@ class Surrogate(Settings):
         usable = usable if valid is None else usable & valid
         data = Data(masked(x, usable), masked(y, usable), usable)
         key = torch.zeros(len(x), dtype=torch.int64, device=x.device) if key is None else key
-        return self.train(data, data.blank_memory() if memory is None else memory, key)
+        memory = data.blank_memory() if memory is None else padded(memory, y.shape[2])
+        return self.train(data, memory, key)
+
+    def held_out(
+        self, x: Tensor, y: Tensor, valid: Tensor, folds: Folds, memory: Memory, key: Key
+    ) -> tuple[Float[Tensor, "runs points outputs"], Memory]:
+        """Each row's prediction by a model that was fitted without its fold."""
+        predicted = y.new_zeros(len(y), folds[0].numel(), y.shape[2])
+        for rows in folds.unbind(1):
+            left_out = torch.zeros_like(predicted[..., 0], dtype=torch.bool).scatter_(1, rows, True)
+            model = self.fit(x, y, valid & ~left_out[:, : x.shape[1]], memory, key)
+            values = model.predict(take(x, rows.clamp(max=x.shape[1] - 1)))
+            predicted.scatter_(1, rows.unsqueeze(2).expand_as(values), values)
+        return predicted[:, : x.shape[1]], model.memory
 
     @abstractmethod
     def train(self, data: Data, memory: Memory, key: Key) -> Model:
@@ -78,7 +97,9 @@ class Surrogate(Settings):
 
     @classmethod
     def coerce(cls, role: str, value: object) -> Self:
-        """Besides names, take a function that builds a user's own GPyTorch or BoTorch model."""
+        """Besides names, take a scikit-learn regressor, or a function that builds a GPyTorch model."""
+        if hasattr(value, "get_params") or str(value).startswith("sklearn."):
+            return cls.kinds()["sklearn"].model_validate({"regressor": value})
         if callable(value):
             return cls.kinds()["gpytorch"].model_validate({"build": value})
         return super().coerce(role, value)

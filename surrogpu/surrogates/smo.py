@@ -18,8 +18,8 @@ Rows = Float[Tensor, "models points"]
 
 # Stepping past each pair's optimum, as in SOR, saves about a fifth of the steps.
 _RELAXATION = 1.3
-_STEPS_PER_CHECK = 16
-_MOST_CHECKS = 2000
+_STEPS_PER_CHECK = 32
+_MOST_CHECKS = 1000
 # Room is kept multiplied by this, so that min(slope, room) is the slope unless there is no room.
 _ROOM_SCALE = 2.0**60
 

@@ -15,17 +15,18 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
-from surrogpu.ops.devices import block_size, per_run
+from surrogpu.ops.devices import block_size, empty, per_run
 from surrogpu.ops.distances import lift_anchors, lift_points
 from surrogpu.ops.ordering import argsort, stable_order, take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
+from surrogpu.ops.trees import padded
 from surrogpu.settings import NonNegative, Positive
 from surrogpu.surrogates import smo
 from surrogpu.surrogates.base import Data, Memory, Surrogate
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, correlate, kernel_sum
 
-_WORKING_SETS = (256, 512, 1024, 2048)
+_WORKING_SETS = (192, 448, 768, 1152, 1536, 2048)
 # Kernel entries of the working sets that are solved together: 256 MiB.
 _ENTRIES_AT_ONCE = 2**26
 _SUPPORT_BLOCK = 64
@@ -40,13 +41,21 @@ Expansion = list[tuple[Tensor, Tensor]]
 
 @dataclass(frozen=True)
 class SVRModel:
-    """A fitted SVR. `memory` holds the dual coefficients."""
+    """A fitted SVR. `fitted` is K beta at the training rows, or NaN at the invalid ones."""
 
-    memory: Coefficients
+    beta: Coefficients
+    fitted: Coefficients
     bias: Float[Tensor, "runs outputs 1"]
     centre: Float[Tensor, "runs 1 variables"]
     scale: Float[Tensor, "runs 1 1"]
     expansion: Expansion
+
+    @property
+    def memory(self) -> Memory:
+        """The kernel's scale and the rows' count, then each row's coefficient and fitted value."""
+        head = torch.stack([self.scale, torch.full_like(self.scale, self.beta.shape[2])], 3)
+        rows = torch.stack([self.beta, self.fitted], 3)
+        return torch.cat([head.expand(-1, self.beta.shape[1], -1, -1), rows], 2).flatten(2)
 
     def predict(
         self, x: Float[Tensor, "runs points variables"]
@@ -57,13 +66,18 @@ class SVRModel:
 
 
 class SVR(Surrogate):
-    """scikit-learn's `SVR` with its defaults; `gamma=None` is its "scale". Outputs are not scaled."""
+    """scikit-learn's `SVR` with its defaults; `gamma=None` is its "scale". Outputs are not scaled.
+
+    `round_gamma` takes "scale" to the nearest eighth of an octave, within 4.5%. It then stays put
+    from most fits to the next, and the old rows' kernel sums need not be made again.
+    """
 
     kind: ClassVar[str] = "svr"
 
     C: Positive = 1.0
     epsilon: NonNegative = 0.1
     gamma: Positive | None = None
+    round_gamma: bool = False
     tolerance: Positive = 1e-3
 
     def train(self, data: Data, memory: Memory, key: Key) -> SVRModel:
@@ -75,6 +89,7 @@ class SVR(Surrogate):
             offsets = masked(data.x - centre.mean(2, keepdim=True), data.valid)
             spread = offsets.square_().sum((1, 2), keepdim=True) / count
             gamma = 1 / torch.where(spread > 0, spread, 1.0)
+            gamma = ((gamma.log2() * 8).round() / 8).exp2() if self.round_gamma else gamma
         else:
             gamma = per_run(self.gamma, data.x.device, 3).expand(runs, 1, 1)
         scale = (2 * gamma).sqrt()
@@ -85,13 +100,36 @@ class SVR(Surrogate):
             for setting in (self.C, self.epsilon, self.tolerance)
         )
         bound = c * data.valid.repeat_interleave(outputs, 0)
-        beta = torch.nn.functional.pad(memory.flatten(0, 1), (0, points - memory.shape[2]))
-        # Coefficients of other rows, or of a larger C, are no place to start from.
-        beta = beta * ((beta.abs() <= bound).all(1, keepdim=True) & (memory.shape[2] <= points))
-        dual = _Dual(beta, data.y.mT.flatten(0, 1).clone(), bound, epsilon, tolerance)
-        bias = _optimise(dual, z.float())
-        beta = dual.beta.view(runs, outputs, points)
-        return SVRModel(beta, bias.view(runs, outputs, 1), centre, scale, _expansion(z, beta))
+        narrow = z.float()
+        beta, fitted = _warm_start(memory, narrow, scale, bound.view(runs, outputs, points))
+        y = data.y.mT.flatten(0, 1)
+        dual = _Dual(
+            beta.flatten(0, 1), (y - fitted.flatten(0, 1)).contiguous(), bound, epsilon, tolerance
+        )
+        bias = _optimise(dual, narrow).view(runs, outputs, 1)
+        fitted = (y - dual.residual).view_as(beta).masked_fill_(~data.valid.unsqueeze(1), torch.nan)
+        return SVRModel(beta, fitted, bias, centre, scale, _expansion(z, beta))
+
+
+def _warm_start(
+    memory: Memory, z: Float[Tensor, "runs points variables"], scale: Tensor, bound: Coefficients
+) -> tuple[Coefficients, Coefficients]:
+    """The last fit's coefficients, and K beta at every row."""
+    _, outputs, points = bound.shape
+    known = max(0, memory.shape[2] // 2 - 1) if memory.shape[2] <= 2 * points + 2 else 0
+    entries = padded(memory[..., : 2 * known + 2], outputs, 2 * points + 2).unflatten(2, (-1, 2))
+    (old_scale, old_count), (beta, fitted) = (
+        entries[:, :1, :1].unbind(3),
+        entries[:, :, 1:].unbind(3),
+    )
+    # Coefficients of other rows, or of a larger C, are no place to start from.
+    feasible = (beta.abs() <= bound).all((1, 2), keepdim=True)
+    still_holds = feasible & (old_scale == scale) & (old_count == known)
+    still_holds &= ~(fitted.isnan() & (bound > 0)).any((1, 2), keepdim=True)
+    beta, fitted, lifted = beta * feasible, fitted.nan_to_num() * still_holds, lift_points(z)
+    _subtract_fit(fitted[..., known:], z, lifted[:, known:], -beta * still_holds)
+    _subtract_fit(fitted, z, lifted, -beta * ~still_holds)
+    return beta.contiguous(), fitted
 
 
 class _Dual(NamedTuple):
@@ -105,21 +143,17 @@ class _Dual(NamedTuple):
 
 
 def _optimise(dual: _Dual, z: Float[Tensor, "runs points variables"]) -> Float[Tensor, "models 1"]:
-    """Bring `dual`, whose residual starts as y, to its optimum in place. Gives the bias."""
+    """Bring `dual` to its optimum in place. Gives the bias."""
     runs, points, _ = z.shape
-    lifted, change = lift_points(z), dual.beta
-    bias = torch.zeros_like(dual.epsilon)
+    lifted, bias = lift_points(z), torch.zeros_like(dual.epsilon)
     models = torch.arange(len(bias), device=z.device)
     for _ in range(_MOST_SWEEPS):
-        _subtract_fit(
-            dual.residual.view(runs, -1, points), z, lifted, change.view(runs, -1, points)
-        )
         bias[models], gap, need, sizes = _assess(_Dual(*(part[models] for part in dual)))
         unsolved = (gap > dual.tolerance[models]).flatten()
         models, gap, need, sizes = (part[unsolved] for part in (models, gap, need, sizes))
         if not len(models):
             return bias
-        change = torch.zeros_like(change)
+        change = torch.zeros_like(dual.beta)
         for size in sizes.unique().tolist():
             for group in (
                 (sizes == size).nonzero().flatten().split(max(1, _ENTRIES_AT_ONCE // size**2))
@@ -129,6 +163,9 @@ def _optimise(dual: _Dual, z: Float[Tensor, "runs points variables"]) -> Float[T
                 improved = _improve(dual, where, chosen, bias[models[group]], gap[group])
                 change[where] = improved - dual.beta[where]
                 dual.beta[where] = improved
+        _subtract_fit(
+            dual.residual.view(runs, -1, points), z, lifted, change.view(runs, -1, points)
+        )
     warnings.warn("the SVR stopped short of its tolerance; lower C, or scale y", stacklevel=4)
     return bias
 
@@ -174,7 +211,7 @@ def _improve(
     side = torch.where(beta != 0, beta, error).sign()
     low, high = (side * bound).clamp(max=0), (side * bound).clamp(min=0)
 
-    kernel = z.new_empty(*beta.shape, beta.shape[1])
+    kernel = empty((*beta.shape, beta.shape[1]), "float32", z.device)
     parts = (kernel, lift_points(z), _anchors(z))
     for block, points, anchors in zip(
         *(part.split(block_size(z, beta.shape[1] ** 2)) for part in parts), strict=True
@@ -183,9 +220,10 @@ def _improve(
     goal = torch.maximum(0.7 * tolerance, _SWEEP_REDUCTION * gap)
     start = (error - side * epsilon, high - beta, beta - low, goal)
     up, down = smo.solve(kernel, *(part.float() for part in start))
-    return torch.where(
-        up == 0, high, torch.where(down == 0, low, beta + (down - start[2].float()))
-    ).clamp_(low, high)
+    # Rounding leaves specks beside a bound. Taken as free, one of them would set the bias.
+    speck = 0.02 * tolerance
+    moved = (beta + (down - start[2].float())).clamp_(low, high)
+    return torch.where(up <= speck, high, torch.where(down <= speck, low, moved))
 
 
 def _anchors(z: Tensor) -> Tensor:
@@ -194,7 +232,7 @@ def _anchors(z: Tensor) -> Tensor:
 
 def _subtract_fit(residual: Coefficients, z: Tensor, lifted: Tensor, beta: Coefficients) -> None:
     busy = beta.flatten(1).any(1).nonzero().flatten()
-    if len(busy):
+    if len(busy) and lifted.shape[1]:
         expansion = _expansion(z[busy], -beta[busy].float())
         residual[busy] = _add_expansion(residual[busy], lifted[busy], expansion)
 

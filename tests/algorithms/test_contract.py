@@ -15,6 +15,12 @@ VARIANTS += [
     ("tr_nsga2", {"indicator": "asf"}),
     ("tr_nsga2", {"region": "schedule"}),
     ("m1_2", {"surrogate": "kriging"}),
+    ("m4_1", {"region": "adaptive"}),
+    ("m6", {"region": "schedule"}),
+    ("s_asm", {"region": "adaptive", "surrogate": "rbf"}),
+    ("svr_nsga2", {"evolution": "nsga3", "surrogate": "rbf"}),
+    ("svr_nsga2", {"evolution": "moead", "surrogate": "network"}),
+    ("svr_nsga2", {"evolution": "rvea", "surrogate": "sklearn.tree.DecisionTreeRegressor"}),
 ]
 
 
@@ -25,7 +31,9 @@ def function(x):
 
 @pytest.fixture(params=VARIANTS, ids=lambda variant: "-".join([variant[0], *variant[1].values()]))
 def algorithm(request, quick):
-    return quick(request.param[0], **request.param[1])
+        # BoTorch's rounds are slow, so it gets few of them.
+    fewer = {"initial": 28} if request.param[0] == "qlognehvi" else {}
+    return quick(request.param[0], **request.param[1] | fewer)
 
 
 @pytest.fixture

@@ -13,8 +13,10 @@ from surrogpu.algorithms import (
     ShrinkingRadius,
     Task,
 )
+from surrogpu.algorithms.aims import Aims
 from surrogpu.algorithms.assisted import Forecast
 from surrogpu.algorithms.evolution import Scored
+from surrogpu.algorithms.infill import Offer
 from surrogpu.algorithms.trust_region import Radii
 from surrogpu.errors import UsageError
 
@@ -41,10 +43,8 @@ def radii_after(rule, known, radius, predicted_f, predicted_violation):
     """The last design is fresh, and was proposed with this forecast."""
     size = known.size
     f = rows([predicted_f] * size)
-    forecast = Forecast(
-        f, rows([predicted_violation] * size), torch.zeros_like(f), torch.ones_like(f)
-    )
-    return rule.update(TASK, Radii(rows(radius), forecast), known)[1].radius[0].tolist()
+    forecast = Forecast(f, rows([predicted_violation] * size), Aims(0 * f, 0 * f + 1), f.amax(2))
+    return rule.update(TASK, Radii(rows(radius), forecast), known, 21)[1].radius[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ def test_only_balls_that_contain_the_new_design_change_and_it_inherits_the_large
 
 def test_the_region_is_the_union_of_the_balls():
     rule, known = AdaptiveRadii(initial_radius=0.1), archive([0.2, 0.7], [[0.0, 0.0]] * 2, [0, 0])
-    region, _ = rule.update(TASK, rule.start(TASK, KEY), known)
-    assert (region(rows([[0.11], [0.35], [0.79], [0.81]])) > 0).tolist() == [
+    region, _ = rule.update(TASK, rule.start(TASK, KEY), known, 21)
+    assert (region.outside(rows([[0.11], [0.35], [0.79], [0.81]])) > 0).tolist() == [
         [False, True, False, True]
     ]
 
@@ -103,7 +103,7 @@ def test_directions_pick_evenly_and_ignore_a_point_that_is_best_by_a_hair():
     candidates = Scored(f, f, torch.zeros(1, 42, dtype=torch.float64))
     repeats = (torch.arange(42) == 20)[None]
     picks = BestPerDirection(directions=5).pick(
-        TASK, candidates, repeats, archive([0.0], [[9.0, 9.0]], [0]), 5, KEY
+        Offer(candidates, repeats, None), archive([0.0], [[9.0, 9.0]], [0]), 5, KEY
     )
     assert sorted(picks.row[0].tolist()) in ([0, 10, 19, 30, 40], [0, 10, 21, 30, 40])
 
@@ -112,7 +112,9 @@ def test_directions_pick_evenly_and_ignore_a_point_that_is_best_by_a_hair():
 def test_each_cluster_gives_one_of_its_non_dominated_members(rand, objectives):
     key, f, violation = ops.run_keys(0, 3), rand(3, 90, objectives), (rand(3, 90) - 0.5).relu()
     repeats = torch.zeros(3, 90, dtype=torch.bool)
-    picks = ClusterWinners().pick(TASK, Scored(f, f, violation), repeats, None, 11, key)
+    picks = ClusterWinners().pick(
+        Offer(Scored(f, f, violation), repeats, None), Archive(f, f, f, repeats, repeats), 11, key
+    )
     cluster, _ = ops.kmeans(ops.fork(key, "clusters"), f, 11)
     assert torch.equal(cluster.gather(1, picks.row), torch.arange(11).expand(3, 11))
     for label in range(11):

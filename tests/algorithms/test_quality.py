@@ -56,3 +56,35 @@ def test_the_default_handles_any_number_of_objectives(objectives):
     )
     result = surrogpu.optimize(problem, budget=60, batch_size=10)
     assert result.f[0, 40:].mean(1).min() < 0.005 + 3 * centres.var(correction=0)
+
+
+@pytest.mark.parametrize("name", ["nsga3", "moead", "rvea"])
+@pytest.mark.parametrize("problem_name", ["dtlz2", "c2dtlz2"])
+def test_decomposition_converges_onto_its_directions(name, problem_name):
+    problem = problems.get(problem_name)
+    result = surrogpu.optimize(problem, name, budget=91 * 120, runs=3)
+    plain = surrogpu.optimize(problem, "nsga2", budget=91 * 120, runs=3)
+    ours, without_directions = (
+        r.indicator("igd", problem.reference_targets()).median() for r in (result, plain)
+    )
+    assert ours < 0.7 * without_directions
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in algorithms.names()
+        if name[0] in "mgskp" and "svr" not in name and name != "moead"
+    ],
+)
+def test_surrogates_beat_random_designs(name):
+    problem = problems.get("zdt1", variables=4)
+    settings = {} if name == "krvea" else {"generations": 15}
+    ours, random = (
+        surrogpu.optimize(problem, algorithm, budget=70, runs=3)
+        .indicator("igd_plus", problem.reference_front())
+        .median()
+        for algorithm in (algorithms.get(name, **settings), "random")
+    )
+    assert ours < 0.5 * random

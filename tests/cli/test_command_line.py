@@ -56,6 +56,48 @@ def test_one_job_is_the_librarys_and_takes_settings(run):
     assert "<h1>&lt;b&gt;</h1>" in Path("one/report.html").read_text()
 
 
+@pytest.mark.parametrize(
+    ("line", "table", "expected"),
+    [
+        (
+            "+experiment=gecco2023 problem=lz09_f1 budget=1000 algorithm=nsga2",
+            "hypervolume_gap",
+            r"lz09_f1,1000,0\.1\d+ ± [\d.]+ \[0\.171 ± 0\.017\]",
+        ),
+        (
+            "+experiment=gecco_dtlz problem=dtlz2 budget=200 processes=1",
+            "mean_ranks",
+            r"200(,\d\.\d\d){6}",
+        ),
+        (
+            "+experiment=trust_region problem=tnk budget=205 processes=2",
+            "igd",
+            r"tnk,[\d.]+ \[0\.0418; [\d.]+x\]",
+        ),
+        (
+            "+experiment=switching problem=zdt3 algorithm=s_asm budget=60",
+            "igd_plus",
+            r"zdt3,[\d.]+",
+        ),
+    ],
+)
+def test_the_reproductions_in_small(run, line, table, expected):
+    run(f"{line} runs=3 directory=study")
+    assert re.search(expected, Path(f"study/tables/{table}.csv").read_text())
+    assert "toprule" in Path(f"study/tables/{table}.tex").read_text()
+    assert "|--" in Path(f"study/tables/{table}.md").read_text()
+    assert ('s_asm, median run"' in Path("study/report.html").read_text()) == ("s_asm" in line)
+
+
+def test_any_search_with_a_scikit_learn_regressor(run):
+    run(
+        "problem=dtlz2 algorithm=svr_nsga2 algorithm.evolution=rvea algorithm.surrogate=sklearn.neighbors.KNeighborsRegressor algorithm.parameters={n_neighbors:2} budget=120 directory=one"
+    )
+    described = surrogpu.load("one").manifest["algorithm"]
+    assert described["search"]["evolution"]["kind"] == "rvea"
+    assert described["surrogate"]["parameters"] == {"n_neighbors": 2}
+
+
 def test_each_job_of_a_multirun_has_its_own_folder(run):
     run("-m problem=tnk algorithm=random seed=1,2 budget=3 directory=sweep")
     assert sorted(surrogpu.load(path).manifest["seed"] for path in Path("sweep").iterdir()) == [
@@ -68,7 +110,7 @@ def test_each_job_of_a_multirun_has_its_own_folder(run):
     ("line", "message"),
     [
         ("", "problem= one of: .*osy"),
-        ("problem=zdt7", "unknown problem 'zdt7'.*zdt1, zdt2"),
+        ("problem=zdt7", "unknown problem 'zdt7'.*zdt1, .*zdt2"),
         ("problem=zdt1 algorithm=tr_nsga", "did you mean tr_nsga2"),
         ("+experiment=ztd", "choose from: .*zdt"),
         ("+experimnet=zdt", "experiment"),
@@ -81,6 +123,9 @@ def test_each_job_of_a_multirun_has_its_own_folder(run):
         ("problem=zdt1 problem.variables=1", "variables must be a whole number from 2"),
         ("problem=zdt1 algorithm.indicator=igd", "'hv' or 'asf'"),
         ("+experiment=zdt algorithms=[nsga2,typo]", "unknown algorithm 'typo'"),
+        ("problem=osy algorithm=krvea", "krvea cannot handle constraints; use tr_nsga2"),
+        ("problem=zdt1 algorithm.surrogate=sklearn.svm.SVX", "choose from: .*sklearn.svm.SVR"),
+        ("problem=zdt1 algorithm=m3_2 algorithm.evolution=nsga2", "its evolutions are: .*mm_rga"),
         ("problem=zdt1 budget=[", "budget"),
     ],
 )

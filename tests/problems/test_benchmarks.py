@@ -2,6 +2,7 @@ import moocore
 import numpy as np
 import pytest
 import torch
+from jmetal.problem.multiobjective import lz09
 from pymoo.problems import get_problem
 from scipy.optimize import minimize
 
@@ -76,6 +77,45 @@ def test_the_welded_beams_front_matches_a_local_solver(deflection):
     )
     front = problems.get("welded_beam").dense_front
     assert front[front[:, 1] <= deflection, 0].min() == pytest.approx(best.fun, rel=2e-3)
+
+
+@pytest.mark.parametrize("number", range(1, 10))
+def test_lz09_matches_jmetalpy(rand, number):
+    theirs = getattr(lz09, f"LZ09_F{number}")(number_of_variables=11)
+    x = rand(30, 11)
+    f, _ = problems.get(f"lz09_f{number}", variables=11, definition="jmetalpy").evaluate(x)
+    for design, ours in zip(x.tolist(), f, strict=True):
+        solution = theirs.create_solution()
+        solution.variables = design
+        np.testing.assert_allclose(ours, theirs.evaluate(solution).objectives, rtol=1e-9)
+
+
+@pytest.mark.parametrize("number", range(1, 10))
+def test_the_original_lz09_has_li_and_zhangs_pareto_set_and_groups(number):
+    problem, j, a, b = problems.get(f"lz09_f{number}", variables=9), np.arange(1, 10), 0.3, 0.6
+    t, odd = 6 * np.pi * a + j * np.pi / 9, j % 2 == 1
+    x = {
+        2: np.sin(t),
+        3: 0.8 * a * np.where(odd, np.cos(t), np.sin(t)),
+        4: 0.8 * a * np.where(odd, np.cos(t / 3), np.sin(t)),
+        5: (0.3 * a**2 * np.cos(4 * t) + 0.6 * a) * np.where(odd, np.cos(t), np.sin(t)),
+        6: np.where(j == 2, b, 2 * b * np.sin(2 * np.pi * a + j * np.pi / 9)),
+        9: np.sin(t),
+    }.get(number, a ** (0.5 * (1 + 3 * (j - 2) / 7)))
+    x[0] = a
+    f, _ = problem.evaluate(torch.from_numpy(np.stack([x, x + 0.01 * (j == 7)])))
+    assert (problem.dense_front - f[0]).norm(dim=1).min() < (0.01 if number == 6 else 1e-4)
+    # The seventh variable belongs to the first objective, of two or of three.
+    assert (f[1] - f[0] > 1e-9).tolist() == [True] + [False] * (problem.objectives - 1)
+
+
+@pytest.mark.parametrize("name", ["zdt1_shifted", "zdt2_rotated", "zdt3_rotated"])
+def test_moved_zdt_has_the_same_front_well_inside_the_box(name):
+    problem = problems.get(name, variables=3)
+    assert torch.equal(problem.dense_front, problems.get(name[:4]).dense_front)
+    result = surrogpu.optimize(problem, "nsga2", budget=20000)
+    assert result.indicator("igd_plus", problem.reference_front()) < 0.03
+    assert (result.front().x - 0.5).abs().quantile(0.95) < 0.47
 
 
 def test_targets_are_where_the_diagonal_lines_meet_the_front():

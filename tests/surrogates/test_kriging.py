@@ -9,7 +9,10 @@ from botorch.optim import optimize_acqf
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import PolynomialFeatures
 
-from surrogpu.surrogates import Data, Kriging
+from surrogpu import ops
+from surrogpu.algorithms.selection_error import random_folds
+from surrogpu.ops.scaling import mean_and_deviation
+from surrogpu.surrogates import Data, Kriging, KrigingModel
 from surrogpu.surrogates.kriging.likelihood import negative_log_likelihood, standardise
 from surrogpu.surrogates.kriging.trend import DEGREES
 
@@ -195,3 +198,21 @@ def test_conditioning_on_a_point_removes_its_uncertainty(data):
     more = model.condition_on_observations(query, wavy(query))
     torch.testing.assert_close(more.predict(query), wavy(query), rtol=1e-4, atol=1e-3)
     assert more.variance(query).sum() < 0.01 * model.variance(query).sum()
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_all_folds_from_one_inverse_match_refitting_without_each(data, rand, shared):
+    x, y, _ = data
+    valid, folds = rand(3, 40) > 0.1, random_folds(ops.run_keys(0, 3), 40, 7)
+    model = Kriging(trend="linear", shared=shared, nugget=1e-5, fit_nugget=False).fit(x, y, valid)
+    predicted = model.held_out(folds)
+    for rows in folds[1]:
+        rest = valid & ~torch.isin(torch.arange(40), rows)
+        lengthscale = model.lengthscale.squeeze(2) / mean_and_deviation(x, rest)[1]
+        refit = KrigingModel(
+            Data(x, y, rest), "matern52", 1, lengthscale, model.nugget.view(3, -1), model.memory
+        )
+        left_out = valid[1] & ~rest[1]
+        torch.testing.assert_close(
+            predicted[1, left_out], refit.predict(x)[1, left_out], rtol=1e-5, atol=1e-5
+        )

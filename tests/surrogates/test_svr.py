@@ -43,6 +43,17 @@ def test_a_warm_start_gives_the_same_model_in_fewer_steps(rand, monkeypatch):
     assert warm < 0.7 * (len(calls) - warm)
 
 
+@pytest.mark.parametrize("change", ["rows", "late", "lost", "targets"])
+def test_kernel_sums_are_reused_only_where_they_still_hold(rand, change):
+    (x, y), query, svr = sample(rand, 2, 200), rand(2, 50, 5), SVR(gamma=2.0)
+    before, after = torch.ones(2, 2, 200, dtype=torch.bool)
+    before[0, :50], after[0, :50] = change != "late", change != "lost"
+    earlier = svr.fit(x[:, :150], y[:, :150] * (-1 if change == "targets" else 1), before[:, :150])
+    model = svr.fit(x, y, after, earlier.memory)
+    for run in range(2):
+        assert_matches(model, x[run, after[run]], y[run, after[run]], query, run, gamma=2.0)
+
+
 def test_invalid_rows_duplicates_and_settings_per_run(rand):
     (x, y), query, valid = sample(rand, 3, 120), rand(3, 50, 5), rand(3, 120) > 0.3
     x[:, 60:], valid[2] = x[:, :60], False

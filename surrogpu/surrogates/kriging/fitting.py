@@ -11,7 +11,7 @@ from surrogpu.ops.bfgs import minimise
 from surrogpu.ops.devices import in_blocks, per_run
 from surrogpu.ops.random import Key
 from surrogpu.settings import Count, NonNegative, Positive
-from surrogpu.surrogates.base import Data, Memory, Surrogate
+from surrogpu.surrogates.base import Data, Folds, Memory, Surrogate
 from surrogpu.surrogates.kernels import Correlation
 from surrogpu.surrogates.kriging.likelihood import Systems, negative_log_likelihood, standardise
 from surrogpu.surrogates.kriging.model import KrigingModel
@@ -67,6 +67,19 @@ class Kriging(Surrogate):
             refit_growth=0.15,
         )
 
+    @classmethod
+    def platemo(cls, trend: Trend, largest_theta: float) -> "Kriging":
+        """PlatEMO's set-up: a theta per variable and output, improved a little from its last value."""
+        return cls(
+            correlation="gaussian",
+            trend=trend,
+            shortest_lengthscale=(2 * largest_theta) ** -0.5,
+            longest_lengthscale=(2 * 1e-5) ** -0.5,
+            lengthscale_prior=False,
+            fit_nugget=False,
+            fit_steps=8,
+        )
+
     if TYPE_CHECKING:
 
         def fit(  # noqa: D102
@@ -89,7 +102,8 @@ class Kriging(Surrogate):
         if memory.shape[2]:
             fitted_on = memory[:, :groups, -1]
             start = torch.where(fitted_on.unsqueeze(2) > 0, memory[:, :groups, :-1], start)
-        due = count > fitted_on * (1 + per_run(self.refit_growth, count.device, 2))
+        due = count >= (fitted_on * (1 + per_run(self.refit_growth, count.device, 2))).clamp(min=1)
+        due |= count < fitted_on
 
         if due.any():
             per_model = (part.flatten(0, 1) for part in (start, low, high, due))
@@ -100,6 +114,13 @@ class Kriging(Surrogate):
         memory = memory.expand(-1, data.y.shape[2], -1)
         lengthscale, nugget = start[..., :-1].exp(), start[..., -1].exp()
         return KrigingModel(data, self.correlation, degree, lengthscale, nugget, memory)
+
+    def held_out(
+        self, x: Tensor, y: Tensor, valid: Tensor, folds: Folds, memory: Memory, key: Key
+    ) -> tuple[Float[Tensor, "runs points outputs"], Memory]:
+        """All folds follow from one inverse (Dubrule, 1983), at the hyperparameters of all rows."""
+        model = self.fit(x, y, valid, memory, key)
+        return model.held_out(folds), model.memory
 
     def _box(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Lower bounds, upper bounds and the cold start of the log parameters."""

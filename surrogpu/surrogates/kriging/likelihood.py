@@ -7,12 +7,13 @@ notation follows Lophaven, Nielsen and Sondergaard's DACE (2002).
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 from torch.linalg import cholesky_ex, solve_triangular
 
 from surrogpu.ops.distances import lift_anchors, lift_points
 from surrogpu.ops.scaling import mean_and_deviation
+from surrogpu.ops.trees import padded
 from surrogpu.surrogates.base import Data
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, Correlation, correlate_with_slope
 from surrogpu.surrogates.kriging.trend import basis, supported_terms
@@ -135,3 +136,27 @@ def negative_log_likelihood(
     pull.mul_(slope).diagonal(0, 1, 2).zero_()
     across = pull.sum(2, keepdim=True) * scaled - pull @ scaled
     return value, slope_factor * (scaled * across).sum(1), by_nugget
+
+
+def held_out_errors(
+    kind: Correlation,
+    systems: Systems,
+    lengthscale: Float[Tensor, "models #variables"],
+    nugget: Float[Tensor, " models"],
+    folds: Int64[Tensor, "models folds rows"],
+) -> Float[Tensor, "models points columns"]:
+    """y minus its prediction from the other folds: Q_II^-1 (Qy)_I, with Q = R^-1 less the trend's part."""
+    solution, (cholesky, whitened, gram_cholesky) = condition(kind, systems, lengthscale, nugget)
+    points, size = cholesky.shape[1], folds[0].numel()
+    trend = solve_triangular(
+        gram_cholesky, solve_triangular(cholesky.mT, whitened, upper=True).mT, upper=False
+    )
+    precision = padded(
+        torch.cholesky_inverse(cholesky).baddbmm_(trend.mT, trend, alpha=-1), size, size
+    )
+    precision.diagonal(0, 1, 2).mul_(1 + 1e-12).add_(1e-12)
+    model = torch.arange(len(folds), device=folds.device)[:, None, None]
+    blocks = precision[model.unsqueeze(3), folds.unsqueeze(3), folds.unsqueeze(2)]
+    weights = padded(solution.weights.mT, size)
+    weights[model, folds] = torch.linalg.solve_ex(blocks, weights[model, folds]).result
+    return weights[:, :points].nan_to_num()

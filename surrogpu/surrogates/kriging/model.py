@@ -17,14 +17,22 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from surrogpu.errors import UsageError
-from surrogpu.ops.devices import block_size
+from surrogpu.ops.devices import block_size, in_blocks
 from surrogpu.ops.distances import FAR, lift_anchors, lift_points
 from surrogpu.ops.scaling import mean_and_deviation
 from surrogpu.ops.trees import tree_map
-from surrogpu.surrogates.base import Data, Memory
+from surrogpu.surrogates.base import Data, Folds, Memory
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, Correlation, correlate, kernel_sum
-from surrogpu.surrogates.kriging.likelihood import Factors, Systems, condition, standardise
-from surrogpu.surrogates.kriging.trend import TrendMean, basis, supported_terms
+from surrogpu.surrogates.kriging.likelihood import (
+    Factors,
+    Systems,
+    condition,
+    held_out_errors,
+    standardise,
+)
+from surrogpu.surrogates.kriging.trend import TrendMean, basis
+
+_EVERY_RUN = slice(None)
 
 
 class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
@@ -104,26 +112,51 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         self, x: Float[Tensor, "runs points variables"]
     ) -> Float[Tensor, "runs points outputs"]:
         """The posterior variance, without forming the covariance between the points."""
-        _, explained, trend_error = self._project(x.unsqueeze(1))
+        return self.moments(x)[1]
+
+    def moments(
+        self, x: Float[Tensor, "sets points variables"], runs: Tensor | slice = _EVERY_RUN
+    ) -> tuple[Float[Tensor, "sets points outputs"], Float[Tensor, "sets points outputs"]]:
+        """Mean and variance. `runs` says which run's model each set of points is put to."""
+        mean, explained, trend_error = self._project(x.unsqueeze(1), runs)
         share = 1 - explained.square().sum(-2) + trend_error.square().sum(-2)
-        return (share.clamp(min=0) * self.process_variance.unsqueeze(2)).mT
+        return mean.mT, (share.clamp(min=0) * self.process_variance[runs].unsqueeze(2)).mT
 
-    def _project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def held_out(self, folds: Folds) -> Float[Tensor, "runs points outputs"]:
+        """Each row's prediction from the rows of the other folds."""
+        lengthscale, systems = self._systems()
+
+        def block(lengthscale: Tensor, nugget: Tensor, folds: Tensor, *parts: Tensor) -> Tensor:
+            return held_out_errors(self.correlation, Systems(*parts), lengthscale, nugget, folds)
+
+        each = lengthscale, self.nugget, folds.repeat_interleave(self.groups, 0), *systems
+        errors = in_blocks(block, *each, entries=self.data.x.shape[1] ** 2).mT
+        _, y, valid = self.data
+        return y - errors.reshape(y.mT.shape).mT * mean_and_deviation(y, valid)[1]
+
+    def _systems(self) -> tuple[Tensor, Systems]:
+        data = tree_map(lambda part: part.to(self.nugget.device), self.data)
+        lengthscale = (self.lengthscale / self.mean_module.deviation).flatten(0, 2)
+        return lengthscale, standardise(data, self.mean_module.degree, self.groups)
+
+    def _project(
+        self, x: Tensor, runs: Tensor | slice = _EVERY_RUN
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """For x of shape (..., runs, 1 or outputs, q, d): the mean, L^-1 r and G^-1 (F'R^-1 r - f)."""
-        trend, runs = self.mean_module, len(self.lengthscale)
+        trend, count = self.mean_module, len(self.lengthscale)
         if self._factors is None or self._factors.cholesky.device != x.device:
-            data = tree_map(lambda part: part.to(x.device), self.data)
-            lengthscale = (self.lengthscale / trend.deviation).flatten(0, 2)
-            systems = standardise(data, trend.degree, self.groups)
+            lengthscale, systems = self._systems()
             _, factors = condition(self.correlation, systems, lengthscale, self.nugget)
-            self._factors = tree_map(lambda part: part.unflatten(0, (runs, -1)), factors)
-        cholesky, whitened_terms, gram_cholesky = self._factors
+            self._factors = tree_map(lambda part: part.unflatten(0, (count, -1)), factors)
+            self._terms_used = systems.terms.any(2).unflatten(0, (count, -1))[:, :1, :, None]
+        cholesky, whitened_terms, gram_cholesky = (part[runs] for part in self._factors)
 
-        lifted = lift_points((x - trend.centre) / self.lengthscale)
-        r = correlate(self.correlation, lifted @ self.anchors.unflatten(0, (runs, -1))).mT
-        mean = trend.forward(x) + (self.weights.view(runs, -1, 1, r.shape[-2]) @ r).squeeze(-2)
-        used = supported_terms(trend.degree, self.data.valid.sum(1), x.shape[-1]).to(x.device)
-        terms = basis((x - trend.centre) / trend.deviation, trend.degree) * used[:, None, :, None]
+        offset = x - trend.centre[runs]
+        anchors = self.anchors.unflatten(0, (count, -1))[runs]
+        r = correlate(self.correlation, lift_points(offset / self.lengthscale[runs]) @ anchors).mT
+        terms = basis(offset / trend.deviation[runs], trend.degree) * self._terms_used[runs]
+        weights = self.weights.view(count, -1, 1, r.shape[-2])[runs]
+        mean = (trend.coefficients[runs].unsqueeze(-2) @ terms + weights @ r).squeeze(-2)
         explained = _solve_shared(cholesky, r)
         return mean, explained, _solve_shared(gram_cholesky, whitened_terms.mT @ explained - terms)
 

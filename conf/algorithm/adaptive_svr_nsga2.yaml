@@ -1,0 +1,1 @@
+name: adaptive_svr_nsga2

@@ -1,0 +1,1 @@
+name: mono_svr_nsga2

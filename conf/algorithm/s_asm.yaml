@@ -1,0 +1,1 @@
+name: s_asm

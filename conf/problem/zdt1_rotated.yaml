@@ -1,0 +1,1 @@
+name: zdt1_rotated

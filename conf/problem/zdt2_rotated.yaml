@@ -1,0 +1,1 @@
+name: zdt2_rotated

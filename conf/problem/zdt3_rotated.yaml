@@ -1,0 +1,1 @@
+name: zdt3_rotated

@@ -1,0 +1,1 @@
+name: zdt4_rotated

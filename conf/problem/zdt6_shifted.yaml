@@ -1,0 +1,1 @@
+name: zdt6_shifted

@@ -1,0 +1,89 @@
+"""Where on the front each reference direction aims, in the objectives' own units."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from surrogpu.algorithms.base import Archive
+from surrogpu.algorithms.evolution import Scored
+from surrogpu.ops.directions import asf, directions_on
+from surrogpu.ops.dominance import rank_levels
+from surrogpu.ops.ordering import levels
+from surrogpu.ops.scaling import low_and_span
+
+# Each objective's minimum and range.
+Frame = tuple[Float[Tensor, "runs 1 objectives"], Float[Tensor, "runs 1 objectives"]]
+
+# A gain in one objective is no trade-off if it costs this many times more in another.
+_STEEPEST_TRADE_OFF = 1000
+_FRAMES_AGREE = 0.3
+
+
+class Aims(NamedTuple):
+    """The ASFs max((f - anchor) / span)."""
+
+    anchor: Float[Tensor, "runs aims objectives"]
+    span: Float[Tensor, "runs aims objectives"]
+
+    def asf(self, f: Float[Tensor, "runs points objectives"]) -> Float[Tensor, "runs points aims"]:
+        """Every point by every ASF."""
+        return asf(f, self.anchor, self.span)
+
+
+def front_frame(points: Scored) -> Frame:
+    """The frame of the best trade-offs.
+
+    Roy et al. take the range of a whole population. One point that is best by a hair in one
+    objective and far off in another then shifts every direction, so such points are left out
+    (alpha-dominance: Ikeda, Kita and Kobayashi, 2001).
+    """
+    low, span = low_and_span(points.f, points.valid)
+    scaled = (points.f - low) / span
+    tilted = scaled + scaled.sum(2, keepdim=True) / _STEEPEST_TRADE_OFF
+    best = rank_levels(levels(tilted.mT), points.violation, needed=1) == 0
+    # A single best point has no range of its own.
+    return low_and_span(points.f, (best | (best.sum(1, keepdim=True) < 2)) & points.valid)
+
+
+def directions_in_turn(
+    archive: Archive, most: int | None, count: int | None
+) -> Float[Tensor, "count objectives"]:
+    """The next `count` directions, or all. Any few in a row are spread over the front."""
+    lattice = directions_on(archive.x.device, archive.f.shape[2], most)
+    golden_steps = torch.arange(len(lattice), device=lattice.device).double() * (5**0.5 - 1) / 2
+    turns = torch.arange(
+        archive.size, archive.size + (count or len(lattice)), device=lattice.device
+    )
+    return lattice[levels(golden_steps.frac())[turns % len(lattice)]]
+
+
+def _aims(directions: Tensor, inner: Frame, outer: Frame) -> Aims:
+    is_corner = directions.amax(1, keepdim=True) == 1
+    low, span = (
+        torch.where(is_corner, wide, narrow) for narrow, wide in zip(inner, outer, strict=True)
+    )
+    return Aims(low + directions * span, span)
+
+
+def measured_aims(archive: Archive, directions: Tensor) -> Aims:
+    """By the measured front's frame. The corners, which extend the front, use the whole archive's.
+
+    Roy et al.'s MATLAB code scales by the true front here, which an algorithm may not see.
+    """
+    return _aims(
+        directions, front_frame(Scored.of(archive)), low_and_span(archive.f, archive.valid)
+    )
+
+
+def predicted_aims(archive: Archive, candidates: Scored, directions: Tensor) -> Aims:
+    """By the predicted front's frame, whose ends are the least reliable predictions of all.
+
+    So once the measured front roughly agrees with it, all but the corners use that instead.
+    """
+    (low, span), (seen_low, seen_span) = front_frame(candidates), front_frame(Scored.of(archive))
+    shift = torch.maximum((seen_low - low).abs(), (seen_low + seen_span - low - span).abs())
+    agrees = (shift < _FRAMES_AGREE * span).all(2, keepdim=True)
+    inner = torch.where(agrees, seen_low, low), torch.where(agrees, seen_span, span)
+    return _aims(directions, inner, (low, span))

@@ -1,0 +1,45 @@
+"""The parts of the cube that a search may use."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from surrogpu.algorithms.base import Designs
+from surrogpu.ops.devices import in_blocks
+from surrogpu.ops.distances import lift_points
+
+
+def _least(
+    x: Designs, anchors: Float[Tensor, "runs lifted anchors"]
+) -> Float[Tensor, "runs points"]:
+    entries = x.shape[1] * anchors.shape[2]
+    return in_blocks(lambda a, b: (a @ b).amin(2), lift_points(x), anchors, entries=entries)
+
+
+class Balls(NamedTuple):
+    """A union of balls: lifted centres, with each squared radius taken off the constant term."""
+
+    anchors: Float[Tensor, "runs lifted balls"]
+
+    def outside(self, x: Designs) -> Float[Tensor, "runs points"]:
+        """0 inside. The slides rank no further; we take the least distance^2 - radius^2."""
+        return _least(x, self.anchors).relu_()
+
+
+class Shell(NamedTuple):
+    """Where the distance to the nearest of the lifted anchors is between two radii."""
+
+    anchors: Float[Tensor, "runs lifted anchors"]
+    inner: Float[Tensor, "runs 1"]
+    outer: Float[Tensor, "runs 1"]
+
+    def outside(self, x: Designs) -> Float[Tensor, "runs points"]:
+        """0 inside, and otherwise the distance to it."""
+        distance = _least(x, self.anchors).relu_().sqrt_()
+        return torch.maximum(distance - self.outer, self.inner - distance).relu_()
+
+
+# None is the whole cube.
+Region = Balls | Shell | None

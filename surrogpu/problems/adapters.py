@@ -1,0 +1,70 @@
+"""pymoo's and BoTorch's problems as ours."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surrogpu.errors import UsageError
+from surrogpu.problems.problem import Problem
+
+# pymoo's own tolerance for an equality constraint.
+_EQUALITY_TOLERANCE = 1e-4
+
+
+def as_problem(problem: Any) -> Problem:
+    """A `Problem` as it is, or one that evaluates a pymoo or BoTorch problem."""
+    if isinstance(problem, Problem):
+        return problem
+    bases = {f"{base.__module__.split('.')[0]}.{base.__name__}" for base in type(problem).__mro__}
+    if "pymoo.Problem" in bases:
+        return _from_pymoo(problem)
+    if "botorch.BaseTestProblem" in bases:
+        return _from_botorch(problem)
+    raise UsageError(
+        f"problem must be a surrogpu, pymoo or BoTorch problem, not {type(problem).__name__}; "
+        'build a surrogpu.Problem, or use surrogpu.problems.get("zdt1")'
+    )
+
+
+def _from_pymoo(problem: Any) -> Problem:
+    if getattr(problem, "vars", None) or problem.xl is None or problem.xu is None:
+        raise UsageError(
+            "a pymoo problem needs xl and xu, and no mixed `vars`; use surrogpu.Problem"
+        )
+
+    def function(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        designs = x.numpy().round().astype(int) if problem.vtype in (int, bool) else x.numpy()
+        f, g, h = problem.evaluate(designs, return_values_of=["F", "G", "H"])
+        return f, np.hstack([g, np.abs(h) - _EQUALITY_TOLERANCE])
+
+    return Problem(
+        function,
+        variables=np.stack([problem.xl, problem.xu], 1),
+        objectives=problem.n_obj,
+        constraints=problem.n_ieq_constr + problem.n_eq_constr,
+        name=type(problem).__name__,
+    )
+
+
+def _from_botorch(problem: Any) -> Problem:
+    """Objectives that the problem maximises are negated, and slacks become g = -slack."""
+    whole = [*problem.discrete_inds, *problem.categorical_inds]
+    constraints, objectives = getattr(problem, "num_constraints", 0), getattr(problem, "num_objectives", 1)
+    # BoTorch writes its multi-objective problems for minimisation, unless they are negated.
+    sign = 1 if (problem.is_minimization_problem if objectives == 1 else not problem.negate) else -1
+
+    def function(x: Tensor) -> tuple[Tensor, Tensor | None]:
+        x[:, whole] = x[:, whole].round()
+        x = x.to(problem.bounds)
+        f = problem(x) * sign
+        return f, -problem.evaluate_slack(x) if constraints else None
+
+    return Problem(
+        function,
+        variables=problem.bounds.T.to(torch.float64),
+        objectives=objectives,
+        constraints=constraints,
+        name=type(problem).__name__,
+    )

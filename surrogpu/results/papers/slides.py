@@ -1,0 +1,62 @@
+"""The two tables and the switching charts of Roy, Hussein, Blank and Deb's EMO 2019 slides."""
+
+import numpy as np
+
+from surrogpu.ops.directions import reference_directions
+from surrogpu.results import plots
+from surrogpu.results.comparison import Contest, Findings, Table, algorithms_of, general_findings
+from surrogpu.results.papers.published import published
+from surrogpu.results.statistics import rank_sum_test
+
+# Points in the fronts that the authors measure GD to. The others have 500.
+_GD_POINTS = {"bnh": 501, "srn": 2822, "tnk": 300, "osy": 1272, "welded_beam": 300, "c2dtlz2": 300}
+_MEASURES = {"trust_region": ("igd", "gd"), "switching": ("igd",)}
+
+
+def _samples(contest: Contest, measure: str) -> dict[str, np.ndarray]:
+    if measure == "igd":
+        return {name: contest.score("igd_targets", name).numpy() for name in contest.results}
+    front = contest.problem.reference_front(_GD_POINTS.get(contest.problem.name, 500))
+    return {name: result.indicator("gd", front).numpy() for name, result in contest.results.items()}
+
+
+def _table(table: str, measure: str, contests: list[Contest]) -> Table:
+    paper, names, rows = published(table), algorithms_of(contests), []
+    for contest in contests:
+        samples = _samples(contest, measure)
+        best = min(samples, key=lambda name: float(np.median(samples[name])))
+        cells = dict.fromkeys(names, "")
+        for name, values in samples.items():
+            cells[name] = f"{np.median(values):.3g}"
+            if cell := paper.get((contest.label, name, measure)):
+                cells[name] += (
+                    f" [{float(cell['value']):.3g}; {np.median(values) / float(cell['value']):.2f}x]"
+                )
+            cells[name] += (
+                " *" if name == best else f" p={rank_sum_test(values, samples[best]):.2g}"
+            )
+        rows.append([contest.label, *cells.values()])
+    return Table(f"{measure.upper()} by the slides' rule", ["problem", *names], rows)
+
+
+def _switching_chart(contest: Contest, name: str) -> plots.Figure:
+    result, run = contest.results[name], contest.median_run("igd_targets", name)
+    origin = result.records.origin[run]
+    chosen = origin[origin > 0][:: len(reference_directions(contest.problem.objectives))] - 1
+    return plots.choices(f"{name}, median run", result.manifest["origins"][1:], chosen.tolist())
+
+
+def findings(table: str, contests: list[Contest]) -> Findings:
+    """The slides' measures, with dense IGD+ and hypervolume beside them."""
+    general = general_findings(contests)
+    tables = {measure: _table(table, measure, contests) for measure in _MEASURES[table]}
+    tables |= {key: dense for key, dense in general.tables.items() if key != "igd_targets"}
+    for contest in contests:
+        switchers = [
+            name for name, result in contest.results.items() if len(result.manifest["origins"]) > 2
+        ]
+        general.figures[contest.label] += [_switching_chart(contest, name) for name in switchers]
+    legend = (
+        "Brackets hold the slides' figure and ours as a multiple of it; p is against the best. "
+    )
+    return Findings(tables, legend + general.legend, general.figures)

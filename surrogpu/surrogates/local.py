@@ -1,0 +1,103 @@
+"""Local Kriging models around fuzzy c-means centres, as MOEA/D-EGO uses them."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from surrogpu.ops.distances import lift_anchors, lift_points, nearest_anchor, squared_distances
+from surrogpu.ops.ordering import place_in_group, take
+from surrogpu.ops.random import Key, fork, uniform
+from surrogpu.ops.trees import padded
+from surrogpu.settings import Count, Settings
+from surrogpu.surrogates.kriging.fitting import Kriging
+from surrogpu.surrogates.kriging.model import KrigingModel
+
+Points = Float[Tensor, "runs points variables"]
+_MEMBERSHIP_TOLERANCE = 0.05
+_MOST_ITERATIONS = 50
+# Points that go to one model together.
+_TILE = 32
+
+
+class LocalMemory(NamedTuple):
+    """The last fit's centres, and each one's Kriging memory."""
+
+    centres: Float[Tensor, "runs centres variables"]
+    kriging: Float[Tensor, "runs centres outputs remembered"]
+
+    @classmethod
+    def blank(cls, key: Key, variables: int) -> "LocalMemory":
+        """Before any fit."""
+        return cls(uniform(key, 0, variables), uniform(key, 0, 0, 0))
+
+
+def fuzzy_centres(x: Points, valid: Bool[Tensor, "runs points"], centres: Points) -> Points:
+    """Bezdek's fuzzy c-means with exponent 2. A run stops once its memberships have settled."""
+    before, going = x.new_zeros(*x.shape[:2], centres.shape[1]), torch.ones_like(valid[:, :1, None])
+    for _ in range(_MOST_ITERATIONS):
+        closeness = squared_distances(x, centres).clamp_(min=1e-12).reciprocal_()
+        membership = closeness / closeness.sum(2, keepdim=True) * valid.unsqueeze(2)
+        going = going & (
+            (membership - before).abs().amax((1, 2), keepdim=True) > _MEMBERSHIP_TOLERANCE
+        )
+        if not going.any():
+            break
+        weight, before = membership.square().mT, membership
+        centres = torch.where(going, weight @ x / weight.sum(2, keepdim=True), centres)
+    return centres
+
+
+class LocalModels(NamedTuple):
+    """One Kriging model whose batch is every run's centres."""
+
+    model: KrigingModel
+    memory: LocalMemory
+
+    def moments(self, x: Points) -> tuple[Tensor, Tensor]:
+        """Mean and variance by the nearest centre's model.
+
+        Points are packed into tiles of one model each, so a model's factor is fetched once per tile.
+        """
+        runs, centres, variables = self.memory.centres.shape
+        nearest = nearest_anchor(lift_points(x), lift_anchors(self.memory.centres))
+        place = place_in_group(
+            nearest, centres, torch.arange(x.shape[1], device=x.device).expand_as(nearest)
+        )
+        model = nearest + centres * torch.arange(runs, device=x.device).unsqueeze(1)
+        tiles, tile = (model * x.shape[1] + place // _TILE).unique(return_inverse=True)
+        packed = x.new_zeros(len(tiles), _TILE, variables)
+        packed[tile, place % _TILE] = x
+        mean, variance = self.model.moments(packed, tiles // x.shape[1])
+        return mean[tile, place % _TILE], variance[tile, place % _TILE]
+
+
+class LocalKriging(Settings):
+    """Each model sees the `local_points` nearest its centre; each `points_per_centre` more add a centre."""
+
+    model: Kriging
+    local_points: Count = 80
+    points_per_centre: Count = 20
+
+    def fit(
+        self, x: Points, y: Tensor, valid: Tensor, memory: LocalMemory, key: Key
+    ) -> LocalModels:
+        """Centres and hyperparameters go on from the last fit's. A new centre starts at a new design."""
+        runs, points, _ = x.shape
+        count = 1 + max(0, math.ceil((points - self.local_points) / self.points_per_centre))
+        added = count - memory.centres.shape[1]
+        starts = x[:, points - added :] + 1e-3 * uniform(fork(key, "centres"), added, x.shape[2])
+        centres = fuzzy_centres(x, valid, torch.cat([memory.centres, starts], 1))
+        rows = (
+            squared_distances(centres, x, valid)
+            .topk(min(points, self.local_points), largest=False)
+            .indices
+        )
+        local = (
+            take(part, rows.flatten(1)).view(runs * count, -1, *part.shape[2:])
+            for part in (x, y, valid)
+        )
+        model = self.model.fit(*local, padded(memory.kriging, count).flatten(0, 1))
+        return LocalModels(model, LocalMemory(centres, model.memory.unflatten(0, (runs, count))))
