@@ -8,7 +8,7 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Archive
 from surrogpu.algorithms.evolution import Scored
-from surrogpu.ops.directions import asf, directions_on
+from surrogpu.ops.directions import directions_on
 from surrogpu.ops.dominance import rank_levels
 from surrogpu.ops.ordering import levels
 from surrogpu.ops.scaling import low_and_span
@@ -22,14 +22,30 @@ _FRAMES_AGREE = 0.3
 
 
 class Aims(NamedTuple):
-    """The ASFs max((f - anchor) / span)."""
+    """The ASFs max((f - anchor) / span), plus a thousandth of those terms' sum.
+
+    The slides' ASF has no such sum. Without it a search stops at weakly dominated designs, above all
+    at the front's ends, and those then distort the frame.
+    """
 
     anchor: Float[Tensor, "runs aims objectives"]
     span: Float[Tensor, "runs aims objectives"]
 
     def asf(self, f: Float[Tensor, "runs points objectives"]) -> Float[Tensor, "runs points aims"]:
         """Every point by every ASF."""
-        return asf(f, self.anchor, self.span)
+        return _augmented(
+            (f.mT.unsqueeze(3) - self.anchor.mT.unsqueeze(2)) / self.span.mT.unsqueeze(2), 1
+        )
+
+    def own_asf(
+        self, f: Float[Tensor, "runs aims points objectives"]
+    ) -> Float[Tensor, "runs aims points"]:
+        """Each set of points by its own ASF."""
+        return _augmented((f - self.anchor.unsqueeze(2)) / self.span.unsqueeze(2), 3)
+
+
+def _augmented(terms: Tensor, axis: int) -> Tensor:
+    return terms.amax(axis).add_(terms.sum(axis), alpha=1 / _STEEPEST_TRADE_OFF)
 
 
 def front_frame(points: Scored) -> Frame:

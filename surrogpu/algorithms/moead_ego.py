@@ -10,8 +10,9 @@ from torch import Tensor
 from surrogpu.algorithms.assisted import explore_instead, initial_size
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, Task
 from surrogpu.algorithms.decomposition import MOEAD
-from surrogpu.algorithms.evolution import Population, Progress, Scored, Scorer
+from surrogpu.algorithms.evolution import NSGA2, Population, Progress, Scored, Scorer
 from surrogpu.algorithms.improvement import expected_improvement, normal_density
+from surrogpu.algorithms.search import FreshSearch
 from surrogpu.ops.designs import latin_hypercube, maximin_latin_hypercube
 from surrogpu.ops.directions import directions_on, neighbourhoods
 from surrogpu.ops.kmeans import kmeans
@@ -22,7 +23,7 @@ from surrogpu.ops.scaling import low_and_span, masked
 from surrogpu.ops.variation import polynomial_mutation
 from surrogpu.settings import Count
 from surrogpu.surrogates import Kriging
-from surrogpu.surrogates.local import LocalKriging, LocalMemory
+from surrogpu.surrogates.local import LocalKriging, LocalMemory, LocalModels
 
 
 def tchebycheff_improvement(moments: Tensor, weights: Tensor, best: Tensor) -> Tensor:
@@ -87,14 +88,19 @@ def subproblem_weights(moments: Tensor) -> Float[Tensor, "points objectives"]:
 class MOEADEGO(Algorithm):
     """Local Kriging models, MOEA/D on expected improvement, and the best of each K-means cluster.
 
-    PlatEMO finds the ideal point with a further 100 generations on the predicted means. We lower it
-    to the last round's predictions instead, which a search has already pushed towards it.
+    PlatEMO finds the ideal point with 100 generations of MOEA/D on the predicted means. We use 25 of
+    NSGA-II, which keeps each objective's best, at a sixteenth of the predictions.
     """
 
     kind: ClassVar[str] = "moead_ego"
 
-    models: LocalKriging = LocalKriging(model=Kriging.platemo("constant", largest_theta=20))
+    models: LocalKriging = LocalKriging(
+        model=Kriging.platemo("constant", largest_theta=20).replace(fit_steps=4)
+    )
     moead: ImprovementSearch = ImprovementSearch()
+    ideal_search: FreshSearch = FreshSearch(
+        evolution=NSGA2(population=50, crossover_eta=2), generations=25, elites=10
+    )
     generations: Count = 50
     initial: Count | None = None
 
@@ -113,24 +119,27 @@ class MOEADEGO(Algorithm):
             key, initial_size(task, self.initial, 11 * task.variables - 1), task.variables
         )
 
-    def start(self, task: Task, key: Key) -> tuple[LocalMemory, Designs]:
-        """The state is the models' warm start, and the last population."""
-        return LocalMemory.blank(key, task.variables), latin_hypercube(
-            key, self.moead.size(task), task.variables
+    def start(self, task: Task, key: Key) -> LocalMemory:
+        """The state is the models' warm start."""
+        return LocalMemory.blank(key, task.variables)
+
+    def _ideal(self, task: Task, archive: Archive, models: LocalModels, key: Key) -> Tensor:
+        """The least measured or predicted value of each objective."""
+        means = Scorer(lambda x: Scored(x, models.moments(x)[0], x.new_zeros(x.shape[:2])), False)
+        found, _ = self.ideal_search.run(task, (), archive, means, 1, key)
+        return torch.minimum(
+            low_and_span(archive.f, archive.valid)[0], found.f.amin(1, keepdim=True)
         )
 
     def propose(
-        self, task: Task, state: tuple[LocalMemory, Designs], archive: Archive, count: int, key: Key
-    ) -> tuple[Designs, tuple[LocalMemory, Designs]]:
+        self, task: Task, state: LocalMemory, archive: Archive, count: int, key: Key
+    ) -> tuple[Designs, LocalMemory]:
         """Each search starts from a new Latin hypercube."""
         models, size = (
-            self.models.fit(archive.x, archive.f, archive.valid, state[0], key),
+            self.models.fit(archive.x, archive.f, archive.valid, state, key),
             self.moead.size(task),
         )
-        ideal = torch.minimum(
-            low_and_span(archive.f, archive.valid)[0],
-            models.moments(state[1])[0].amin(1, keepdim=True),
-        )
+        ideal = self._ideal(task, archive, models, fork(key, "ideal"))
 
         def score(x: Designs) -> Scored:
             mean, variance = models.moments(x)
@@ -149,4 +158,4 @@ class MOEADEGO(Algorithm):
         rows = cycle_through((gain > 0) & ~is_repeat(found.x, archive.x), max(size, count))
         cluster, _ = kmeans(fork(key, "clusters"), take(found.x, rows), count)
         x = take(found.x, rows.gather(1, best_per_group(cluster, count, -gain.gather(1, rows))))
-        return explore_instead(x, is_repeat(x, archive.x), archive, key), (models.memory, found.x)
+        return explore_instead(x, is_repeat(x, archive.x), archive, key), models.memory

@@ -14,9 +14,9 @@ from surrogpu.algorithms.genetic import RealCodedGA
 from surrogpu.ops.designs import latin_hypercube
 from surrogpu.ops.devices import per_run
 from surrogpu.ops.directions import asf
-from surrogpu.ops.ordering import levels, take
+from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork
-from surrogpu.ops.scaling import low_and_span, masked, mean_and_deviation
+from surrogpu.ops.scaling import low_and_span, masked
 from surrogpu.ops.selection import select_survivors
 from surrogpu.settings import Count, Probability, Settings, Whole
 
@@ -154,17 +154,18 @@ class AdaptiveState(NamedTuple):
 class AdaptiveSearch(ParentSearch):
     """N_iter follows, per run, how well the surrogate has ranked the last offspring.
 
-    Each offspring is compared with each parent, once by its predicted and once by its true values.
-    The record is the correlation of the two, smoothed by `memory`. N_iter rises from 1 at
-    `useless_below` to `generations` at `trusted_above`.
+    The test is whether those that it ranked ahead of their parents really were, weighted by the
+    margin. (A rank correlation stays high long after the surrogate has stopped helping, because bad
+    mutants are easy to rank.) The record starts at 1 and is smoothed by `memory`. N_iter rises from 1
+    at `useless_below` to `generations` at `trusted_above`.
     """
 
     kind: ClassVar[str] = "adaptive_parents"
 
     generations: Count = 10
-    useless_below: Probability = 0.3
-    trusted_above: Probability = 0.7
-    memory: Probability = 0.5
+    useless_below: Probability = 0.25
+    trusted_above: Probability = 0.5
+    memory: Probability = 0.8
 
     def start(self, task: Task, key: Key) -> AdaptiveState:
         """The surrogate starts out trusted."""
@@ -191,8 +192,8 @@ class AdaptiveSearch(ParentSearch):
             per_run(s, key.device, 2) for s in (self.useless_below, self.trusted_above, self.memory)
         )
         trust = state.trust
-        if state.predicted.shape[1]:
-            agreement = _agreement(state, archive, scorer.like_truth)
+        if state.predicted.shape[1] and scorer.like_truth:
+            agreement = _lead_delivered(state, archive)
             trust = torch.where(agreement.isfinite(), torch.lerp(agreement, trust, memory), trust)
         generations = (
             (1 + (self.generations - 1) * ((trust - low) / (high - low)).nan_to_num().clamp(0, 1))
@@ -208,29 +209,19 @@ class AdaptiveSearch(ParentSearch):
         return candidates.take(rows), AdaptiveState(parents, trust, state.predicted)
 
 
-def _agreement(state: AdaptiveState, archive: Archive, like_truth: bool) -> Float[Tensor, "runs 1"]:
-    """The correlation between the last offspring's predicted and true lag behind their parents.
+def _lead_delivered(state: AdaptiveState, archive: Archive) -> Float[Tensor, "runs 1"]:
+    """Of the lead over their parents that the last offspring were predicted, the share that came true.
 
-    NaN while fewer than three of them are evaluated.
+    A design's lead is the least margin by which it escapes each parent's dominance. The share is NaN
+    while none of them is evaluated.
     """
     last = slice(archive.size - state.predicted.shape[1], None)
     parents, valid = state.parents.members, archive.valid[:, last]
     low, span = low_and_span(parents.f, parents.valid)
     front = masked((parents.f - low) / span, parents.valid, torch.inf)
-
-    def lag(f: Tensor) -> Tensor:
-        return -asf(front, (f - low) / span).amin(1)
-
-    lags = [
-        lag(archive.objectives[:, last]),
-        lag(state.predicted) if like_truth else state.predicted[..., 0],
-    ]
-    ranks = torch.stack(
-        [levels(values.masked_fill(~valid, torch.inf)) for values in lags], 2
-    ).double()
-    mean, deviation = mean_and_deviation(ranks, valid)
-    count = valid.sum(1, keepdim=True)
-    correlation = masked((ranks - mean) / deviation, valid).prod(2).sum(1, keepdim=True) / (
-        count - 1
+    true, promised = (
+        asf(front, (f - low) / span).amin(1).clamp(0, 1) * valid
+        for f in (archive.objectives[:, last], state.predicted)
     )
-    return correlation.masked_fill(count < 3, torch.nan)
+    share = (true * promised.sign()).sum(1, keepdim=True) / promised.sum(1, keepdim=True)
+    return share.nan_to_num(0.0).clamp(max=1).masked_fill(~valid.any(1, keepdim=True), torch.nan)

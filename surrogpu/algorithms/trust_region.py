@@ -194,8 +194,7 @@ class AdaptiveRadii(RegionRule):
         f_of_balls: Float[Tensor, "runs recent neighbours objectives"],
     ) -> Float[Tensor, "runs recent neighbours"]:
         true = archive.news().objectives
-        anchor, span = (part.unsqueeze(2) for part in forecast.aims)
-        before, after = (((f - anchor) / span).amax(3) for f in (f_of_balls, true.unsqueeze(2)))
+        before, after = (forecast.aims.own_asf(f) for f in (f_of_balls, true.unsqueeze(2)))
         by_asf = (before - after) / (before - forecast.asf.unsqueeze(2))
         by_default = "hv" if task.objectives <= MOST_OBJECTIVES_FOR_HYPERVOLUME else "asf"
         if (self.indicator or by_default) == "asf":

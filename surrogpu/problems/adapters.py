@@ -51,7 +51,10 @@ def _from_pymoo(problem: Any) -> Problem:
 def _from_botorch(problem: Any) -> Problem:
     """Objectives that the problem maximises are negated, and slacks become g = -slack."""
     whole = [*problem.discrete_inds, *problem.categorical_inds]
-    constraints, objectives = getattr(problem, "num_constraints", 0), getattr(problem, "num_objectives", 1)
+    constraints, objectives = (
+        getattr(problem, "num_constraints", 0),
+        getattr(problem, "num_objectives", 1),
+    )
     # BoTorch writes its multi-objective problems for minimisation, unless they are negated.
     sign = 1 if (problem.is_minimization_problem if objectives == 1 else not problem.negate) else -1
 

@@ -16,6 +16,9 @@ from surrogpu.surrogates.kriging.fitting import Kriging
 from surrogpu.surrogates.kriging.model import KrigingModel
 
 Points = Float[Tensor, "runs points variables"]
+# With the published 2, all centres fall onto the data's mean in ten variables, and no model ever sees
+# the designs near the front.
+_FUZZINESS = 1.2
 _MEMBERSHIP_TOLERANCE = 0.05
 _MOST_ITERATIONS = 50
 # Points that go to one model together.
@@ -35,18 +38,20 @@ class LocalMemory(NamedTuple):
 
 
 def fuzzy_centres(x: Points, valid: Bool[Tensor, "runs points"], centres: Points) -> Points:
-    """Bezdek's fuzzy c-means with exponent 2. A run stops once its memberships have settled."""
+    """Bezdek's fuzzy c-means. A run stops once its memberships have settled."""
     before, going = x.new_zeros(*x.shape[:2], centres.shape[1]), torch.ones_like(valid[:, :1, None])
     for _ in range(_MOST_ITERATIONS):
-        closeness = squared_distances(x, centres).clamp_(min=1e-12).reciprocal_()
+        closeness = squared_distances(x, centres).clamp_(min=1e-12).pow_(-1 / (_FUZZINESS - 1))
         membership = closeness / closeness.sum(2, keepdim=True) * valid.unsqueeze(2)
         going = going & (
             (membership - before).abs().amax((1, 2), keepdim=True) > _MEMBERSHIP_TOLERANCE
         )
         if not going.any():
             break
-        weight, before = membership.square().mT, membership
-        centres = torch.where(going, weight @ x / weight.sum(2, keepdim=True), centres)
+        weight, before = membership.pow(_FUZZINESS).mT, membership
+        centres = torch.where(
+            going, weight @ x / weight.sum(2, keepdim=True).clamp(min=1e-300), centres
+        )
     return centres
 
 

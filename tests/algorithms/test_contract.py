@@ -31,7 +31,7 @@ def function(x):
 
 @pytest.fixture(params=VARIANTS, ids=lambda variant: "-".join([variant[0], *variant[1].values()]))
 def algorithm(request, quick):
-        # BoTorch's rounds are slow, so it gets few of them.
+    # BoTorch's rounds are slow, so it gets few of them.
     fewer = {"initial": 28} if request.param[0] == "qlognehvi" else {}
     return quick(request.param[0], **request.param[1] | fewer)
 

@@ -43,7 +43,9 @@ def radii_after(rule, known, radius, predicted_f, predicted_violation):
     """The last design is fresh, and was proposed with this forecast."""
     size = known.size
     f = rows([predicted_f] * size)
-    forecast = Forecast(f, rows([predicted_violation] * size), Aims(0 * f, 0 * f + 1), f.amax(2))
+    forecast = Forecast(
+        f, rows([predicted_violation] * size), Aims(0 * f, 0 * f + 1), f.amax(2) + f.sum(2) / 1000
+    )
     return rule.update(TASK, Radii(rows(radius), forecast), known, 21)[1].radius[0].tolist()
 
 

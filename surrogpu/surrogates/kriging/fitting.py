@@ -9,11 +9,18 @@ from torch import Tensor
 
 from surrogpu.ops.bfgs import minimise
 from surrogpu.ops.devices import in_blocks, per_run
+from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key
-from surrogpu.settings import Count, NonNegative, Positive
+from surrogpu.settings import Count, NonNegative, Positive, Whole
 from surrogpu.surrogates.base import Data, Folds, Memory, Surrogate
 from surrogpu.surrogates.kernels import Correlation
-from surrogpu.surrogates.kriging.likelihood import Systems, negative_log_likelihood, standardise
+from surrogpu.surrogates.kriging.likelihood import (
+    Systems,
+    condition,
+    misfit,
+    negative_log_likelihood,
+    standardise,
+)
 from surrogpu.surrogates.kriging.model import KrigingModel
 from surrogpu.surrogates.kriging.trend import Trend, supported_degree
 
@@ -35,6 +42,7 @@ class Kriging(Surrogate):
 
     correlation: Correlation = "matern52"
     trend: Trend = "constant"
+    most_quadratic_variables: Whole = 1000
     ard: bool = True
     shared: bool = False
     shortest_lengthscale: Positive = 0.02
@@ -42,28 +50,32 @@ class Kriging(Surrogate):
     lengthscale_prior: bool = True
     nugget: Positive = 1e-10
     fit_nugget: bool = True
+    largest_nugget: Positive = 10.0
     fit_steps: Count = 40
     refit_growth: NonNegative = 0.0
 
     @classmethod
-    def dace(cls, trend: Trend = "linear") -> "Kriging":
+    def dace(cls, trend: Trend = "quadratic") -> "Kriging":
         """Roy et al.'s set-up: exp(-theta |dz|^2), with one theta in [0.01, 20] for all outputs.
 
-        Their slides show a constant trend, and their code has linear and quadratic ones. On 100
-        points in 10 variables the quadratic one fits ZDT3's ripples and misleads the search for
-        good. Their nugget is a rounding error; with it the model swings wildly between the close
-        designs that a converging search makes. Theta is refitted when the archive has grown by 15%.
+        Their slides show a constant trend, and their code mostly a quadratic one. On 100 points in 10
+        variables that fits ZDT3's ripples and misleads the search for good, so we keep it to 7
+        variables. Their nugget is a rounding error; with it the model swings wildly between the close
+        designs that a converging search makes, so the likelihood may raise ours to 0.001. Theta is
+        refitted when the archive has grown by 15%.
         """
         return cls(
             correlation="gaussian",
             trend=trend,
+            most_quadratic_variables=7,
             ard=False,
             shared=True,
             shortest_lengthscale=(2 * 20) ** -0.5,
             longest_lengthscale=(2 * 0.01) ** -0.5,
             lengthscale_prior=False,
-            nugget=3e-4,
-            fit_nugget=False,
+            nugget=1e-8,
+            largest_nugget=1e-3,
+            fit_steps=10,
             refit_growth=0.15,
         )
 
@@ -96,6 +108,7 @@ class Kriging(Surrogate):
         runs, points, variables = data.x.shape
         groups = 1 if self.shared else data.y.shape[2]
         degree = supported_degree(self.trend, points, variables)
+        degree = min(degree, 1) if variables > self.most_quadratic_variables else degree
         low, high, start = (row.expand(runs, groups, -1) for row in self._box(data.x))
         count = data.valid.sum(1, keepdim=True).double().expand(runs, groups)
         fitted_on = torch.zeros_like(count)
@@ -137,8 +150,25 @@ class Kriging(Surrogate):
             ).log()
 
         low = row(self.shortest_lengthscale, self.nugget)
-        high = row(self.longest_lengthscale, 10.0 if self.fit_nugget else self.nugget).maximum(low)
+        high = row(
+            self.longest_lengthscale, self.largest_nugget if self.fit_nugget else self.nugget
+        ).maximum(low)
         return low, high, row(math.sqrt(variables), _STARTING_NUGGET).clamp(low, high)
+
+    def _best_on_grid(self, systems: Systems, start: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        """The start, or a better lengthscale from a coarse grid.
+
+        One lengthscale for a trend with ripples has two optima, and the smooth one ignores them.
+        """
+        grid = [torch.lerp(low[:, :1], high[:, :1], share) for share in (0.1, 0.35, 0.6)]
+        tries = torch.stack([start, *(torch.cat([length, start[:, 1:]], 1) for length in grid)], 1)
+        values = [
+            misfit(
+                systems, *condition(self.correlation, systems, logs[:, :1].exp(), logs[:, 1].exp())
+            )
+            for logs in tries.unbind(1)
+        ]
+        return take(tries, torch.stack(values, 1).argmin(1, keepdim=True)).squeeze(1)
 
     def _search(
         self,
@@ -165,4 +195,9 @@ class Kriging(Surrogate):
 
         if not due.any():
             return start
+
+        if not self.ard:
+            start = torch.where(
+                due.unsqueeze(1), self._best_on_grid(systems, start, low, high), start
+            )
         return minimise(objective, start, (low, high), due, self.fit_steps, _TOLERANCE)

@@ -114,20 +114,24 @@ def condition(
     return _solve(factors, nugget, systems), factors
 
 
+def misfit(systems: Systems, solution: Solution, factors: Factors) -> Float[Tensor, " models"]:
+    """The negative log-likelihood, up to a constant: (n log(sum of variances) + log det R) / 2."""
+    log_root_determinant = factors.cholesky.diagonal(0, 1, 2).log().sum(1)
+    return 0.5 * systems.valid.sum(1) * solution.variance.sum(1).log() + log_root_determinant
+
+
 def negative_log_likelihood(
     kind: Correlation,
     systems: Systems,
     lengthscale: Float[Tensor, "models #variables"],
     nugget: Float[Tensor, " models"],
 ) -> tuple[Float[Tensor, " models"], Float[Tensor, "models variables"], Float[Tensor, " models"]]:
-    """(n log(sum of variances) + log det R) / 2, and its gradient by log lengthscales and log nugget."""
+    """`misfit`, and its gradient by the log lengthscales and the log nugget."""
     scaled = systems.z / lengthscale.unsqueeze(1)
     correlation, slope, slope_factor = _correlations(kind, scaled, systems.valid)
     factors, nugget = _factorise(correlation, nugget, systems)
     solution = _solve(factors, nugget, systems)
     variance = solution.variance.sum(1)
-    value = 0.5 * systems.valid.sum(1) * variance.log()
-    value += factors.cholesky.diagonal(0, 1, 2).log().sum(1)
 
     # The derivative along dR is half the sum of dR * (R^-1 - ww' / variance).
     weights = solution.weights / variance.sqrt()[:, None, None]
@@ -135,7 +139,7 @@ def negative_log_likelihood(
     by_nugget = 0.5 * nugget * (pull.diagonal(0, 1, 2) * systems.valid).sum(1)
     pull.mul_(slope).diagonal(0, 1, 2).zero_()
     across = pull.sum(2, keepdim=True) * scaled - pull @ scaled
-    return value, slope_factor * (scaled * across).sum(1), by_nugget
+    return misfit(systems, solution, factors), slope_factor * (scaled * across).sum(1), by_nugget
 
 
 def held_out_errors(

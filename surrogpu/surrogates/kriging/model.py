@@ -24,7 +24,6 @@ from surrogpu.ops.trees import tree_map
 from surrogpu.surrogates.base import Data, Folds, Memory
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, Correlation, correlate, kernel_sum
 from surrogpu.surrogates.kriging.likelihood import (
-    Factors,
     Systems,
     condition,
     held_out_errors,
@@ -96,7 +95,7 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         }
         for name, tensor in cached.items():
             self.register_buffer(name, tensor)
-        self._factors: Factors | None = None
+        self._factors: tuple[Tensor, Tensor, Tensor] | None = None
         self.requires_grad_(False).eval()
 
     def predict(
@@ -144,12 +143,15 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For x of shape (..., runs, 1 or outputs, q, d): the mean, L^-1 r and G^-1 (F'R^-1 r - f)."""
         trend, count = self.mean_module, len(self.lengthscale)
-        if self._factors is None or self._factors.cholesky.device != x.device:
+        if self._factors is None or self._factors[0].device != x.device:
             lengthscale, systems = self._systems()
-            _, factors = condition(self.correlation, systems, lengthscale, self.nugget)
+            _, (lower, whitened, gram) = condition(
+                self.correlation, systems, lengthscale, self.nugget
+            )
+            factors = _inverse(lower), whitened.mT.contiguous(), _inverse(gram)
             self._factors = tree_map(lambda part: part.unflatten(0, (count, -1)), factors)
             self._terms_used = systems.terms.any(2).unflatten(0, (count, -1))[:, :1, :, None]
-        cholesky, whitened_terms, gram_cholesky = (part[runs] for part in self._factors)
+        whitening, whitened_terms, gram_whitening = (part[runs] for part in self._factors)
 
         offset = x - trend.centre[runs]
         anchors = self.anchors.unflatten(0, (count, -1))[runs]
@@ -157,8 +159,8 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         terms = basis(offset / trend.deviation[runs], trend.degree) * self._terms_used[runs]
         weights = self.weights.view(count, -1, 1, r.shape[-2])[runs]
         mean = (trend.coefficients[runs].unsqueeze(-2) @ terms + weights @ r).squeeze(-2)
-        explained = _solve_shared(cholesky, r)
-        return mean, explained, _solve_shared(gram_cholesky, whitened_terms.mT @ explained - terms)
+        explained = _apply(whitening, r)
+        return mean, explained, _apply(gram_whitening, _apply(whitened_terms, explained) - terms)
 
     def forward(self, x: Tensor) -> MultivariateNormal:
         """The prior, with the estimated trend as its mean."""
@@ -239,13 +241,16 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         return KrigingModel(data, self.correlation, degree, lengthscale, nugget, self.memory)
 
 
-def _solve_shared(lower: Tensor, right: Tensor) -> Tensor:
-    """Solve with factors batched as (runs, groups), which further batch axes share uncopied."""
-    if right.ndim == 4:
-        return solve_triangular(lower, right, upper=False)
-    columns = right.flatten(0, -5).movedim(0, -2)
-    solved = solve_triangular(lower, columns.flatten(-2), upper=False)
-    return solved.view(columns.shape).movedim(-2, 0).reshape(right.shape)
+def _inverse(lower: Tensor) -> Tensor:
+    identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
+    return solve_triangular(lower, identity, upper=False).contiguous()
+
+
+def _apply(matrix: Tensor, right: Tensor) -> Tensor:
+    """A matrix batched as (runs, groups) times `right`, whose further batch axes share it uncopied."""
+    return (
+        matrix @ right if right.ndim == 4 else torch.einsum("rgij,...rgjq->...rgiq", matrix, right)
+    )
 
 
 def _kernel(correlation: Correlation, lengthscale: Tensor, variance: Tensor) -> Kernel:
