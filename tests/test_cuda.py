@@ -63,7 +63,13 @@ def test_surrogates(rand, surrogate, atol):
 def test_algorithms_repeat_on_the_card_and_match_the_cpu_in_distribution(quick, name):
     problem = surrogpu.problems.get("zdt1", variables=4)
     first, again, on_cpu = (
-        surrogpu.optimize(problem, quick(name), budget=40, runs=15, device=device)
+        surrogpu.optimize(
+            problem,
+            quick(name, **{"initial": 36} if name == "qlognehvi" else {}),
+            budget=40,
+            runs=15,
+            device=device,
+        )
         for device in ("cuda", "cuda", "cpu")
     )
     assert first.x.is_cpu

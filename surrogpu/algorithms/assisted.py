@@ -9,12 +9,12 @@ from torch import Tensor
 
 from surrogpu.algorithms.aims import Aims
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
-from surrogpu.algorithms.evolution import Evolution, Scored, Scorer
+from surrogpu.algorithms.evolution import NSGA2, Evolution, Scored, Scorer
 from surrogpu.algorithms.genetic import RealCodedGA
 from surrogpu.algorithms.infill import ClusterWinners, Infill, Offer
 from surrogpu.algorithms.regions import Region
-from surrogpu.algorithms.search import ParentSearch, Search
-from surrogpu.algorithms.targets import EachObjective, Groups, Targets, View
+from surrogpu.algorithms.search import AdaptiveSearch, ParentSearch, Search
+from surrogpu.algorithms.targets import EachObjective, FrontDistance, Groups, Targets, View
 from surrogpu.errors import UsageError
 from surrogpu.ops.designs import DESIGNS
 from surrogpu.ops.directions import reference_directions
@@ -114,10 +114,24 @@ class Assisted(Planner):
                 f"targets={self.targets.kind} does not go with evolution={evolution.kind} and "
                 f"infill={self.infill.kind}; its evolutions are: {', '.join(fitting)}"
             )
+        if isinstance(self.search, AdaptiveSearch) and not isinstance(self.targets, EachObjective):
+            raise UsageError(
+                "the adaptive search judges predicted objectives; use targets=objectives"
+            )
+        if isinstance(self.search, ParentSearch) and columns != "objectives":
+            raise UsageError(
+                f"targets={self.targets.kind} has no true population; use search=fresh"
+            )
         if self.targets.needs_variance and not isinstance(self.surrogate, Kriging):
             raise UsageError(f"{self.name or self.kind} needs a variance; use surrogate=kriging")
         if not self.targets.handles_constraints:
             self.refuse_constraints(task)
+        if isinstance(self.targets, FrontDistance) and not (
+            isinstance(evolution, NSGA2) and isinstance(self.infill, ClusterWinners)
+        ):
+            raise UsageError(
+                "one model for all objectives needs evolution=nsga2 and infill=cluster_winners"
+            )
         self.refuse_objectives(task, evolution.fewest_objectives)
         if (most := self.surrogate.most_points) and task.budget > most:
             raise UsageError(

@@ -1,6 +1,7 @@
 """BoTorch's qLogNEHVI (Daulton, Balandat and Bakshy, 2021; Ament et al., 2023), one run at a time."""
 
 import warnings
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
@@ -73,7 +74,7 @@ class QLogNEHVI(Algorithm):
         objectives = task.objectives
         feasible = (y[:, objectives:] <= 0).all(1)
         measured = (y[feasible] if feasible.any() else y)[:, :objectives]
-        constraints = [
+        constraints: list[Callable[..., Tensor]] = [
             lambda samples, column=column: samples[..., column]
             for column in range(objectives, y.shape[1])
         ]

@@ -41,7 +41,7 @@ _ELITES = 50
 
 def svr_nsga2(**parts: Any) -> Assisted:
     """Yagoubi and Bederina, GECCO 2023."""
-    published = {
+    published: dict[str, Any] = {
         "surrogate": SVR(round_gamma=True),
         "search": ParentSearch(),
         "infill": ClusterWinners(),

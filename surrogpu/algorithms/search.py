@@ -192,7 +192,7 @@ class AdaptiveSearch(ParentSearch):
             per_run(s, key.device, 2) for s in (self.useless_below, self.trusted_above, self.memory)
         )
         trust = state.trust
-        if state.predicted.shape[1] and scorer.like_truth:
+        if state.predicted.shape[1]:
             agreement = _lead_delivered(state, archive)
             trust = torch.where(agreement.isfinite(), torch.lerp(agreement, trust, memory), trust)
         generations = (

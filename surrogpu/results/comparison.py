@@ -19,6 +19,7 @@ from surrogpu.results.statistics import SIGNIFICANCE, rank_sum_test
 
 HYPERVOLUME_REFERENCE = 1.1
 _CURVE_POINTS = 50
+_CURVE_FRONT = 200
 _MARKS = (
     f"Medians over runs. * is the best of its row; by the Wilcoxon rank-sum test at {SIGNIFICANCE}, "
     "- is significantly worse than it, and = is not. Bands hold the middle half of the runs."
@@ -68,10 +69,10 @@ class Contest:
             (result.f - ideal) / (nadir - ideal), reference, result.feasible, at
         )
 
-    def median_run(self, name: str, algorithm: str) -> int:
-        """The run with the middle score."""
-        scores = self.score(name, algorithm)
-        return int(scores.argsort()[(len(scores) - 1) // 2])
+
+def middle_run(scores: np.ndarray) -> int:
+    """The run with the median score, or the better of the middle two."""
+    return int(scores.argsort()[(len(scores) - 1) // 2])
 
 
 class Table(NamedTuple):
@@ -137,18 +138,23 @@ def _figures(contest: Contest) -> list[plots.Figure]:
     bands: dict[str, Sequence[np.ndarray]] = {}
     figures = []
     for name, result in contest.results.items():
-        scores = contest.score("igd_plus", name, at).numpy()
+        scores = result.indicator(
+            "igd_plus", contest.problem.reference_front(_CURVE_FRONT), at
+        ).numpy()
         # Interpolating would turn the infinity of a run without feasible designs into NaN.
         low, high = np.quantile(scores, [0.25, 0.75], axis=0, method="closest_observation")
         bands[name] = low, np.median(scores, axis=0), high
-        run = contest.median_run("igd_plus", name)
+        run = middle_run(scores[:, -1])
         stages = {
             count: result.front(run, count).f
             for count in (spent // 5, 2 * spent // 5, 3 * spent // 5, spent)
         }
         title = f"{name}, median run ({run + result.manifest['first_run']})"
         figures.append(plots.fronts(title, contest.problem.reference_front(), stages))
-    return [plots.curves("Convergence", "IGD+", at.tolist(), bands, log=True), *figures]
+    return [
+        plots.curves("Convergence", f"IGD+ to {_CURVE_FRONT} points", at.tolist(), bands, log=True),
+        *figures,
+    ]
 
 
 def general_findings(contests: list[Contest]) -> Findings:

@@ -1,7 +1,7 @@
 """The report's figures, as Plotly's JSON."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -37,7 +37,7 @@ def _figure(traces: list[Figure], title: str, across: str, up: str, **y_axis: An
 
 
 def curves(
-    title: str, measure: str, at: list[int], bands: dict[str, Sequence[np.ndarray]], log: bool
+    title: str, measure: str, at: list[int], bands: Mapping[str, Sequence[np.ndarray]], log: bool
 ) -> Figure:
     """For each name, a line inside a shaded band, given as (low, middle, high) against evaluations."""
     traces = []

@@ -134,9 +134,9 @@ class ScikitLearn(Adapter):
             raise UsageError(
                 "this surrogate needs scikit-learn; pip install scikit-learn"
             ) from None
-        regressor = self.regressor
-        if isinstance(regressor, str):
-            module, _, name = regressor.rpartition(".")
+        regressor: Any = self.regressor
+        if isinstance(self.regressor, str):
+            module, _, name = self.regressor.rpartition(".")
             regressor = (
                 getattr(pydoc.locate(module), name, None) if module.startswith("sklearn.") else None
             )

@@ -100,9 +100,11 @@ class LocalKriging(Settings):
             .topk(min(points, self.local_points), largest=False)
             .indices
         )
-        local = (
+        local_x, local_y, local_valid = (
             take(part, rows.flatten(1)).view(runs * count, -1, *part.shape[2:])
             for part in (x, y, valid)
         )
-        model = self.model.fit(*local, padded(memory.kriging, count).flatten(0, 1))
+        model = self.model.fit(
+            local_x, local_y, local_valid, padded(memory.kriging, count).flatten(0, 1)
+        )
         return LocalModels(model, LocalMemory(centres, model.memory.unflatten(0, (runs, count))))

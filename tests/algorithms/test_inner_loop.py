@@ -12,18 +12,23 @@ from surrogpu.ops.replay import step_in_place
 from surrogpu.ops.trees import leaves, tree_map, with_leaves
 
 
-@pytest.mark.parametrize("problem", ["osy", "c2dtlz2"])
 @pytest.mark.parametrize(
-    "settings",
+    ("name", "problem", "settings"),
     [
-        {"initial_radius": 0.2},
-        {"region": "schedule"},
-        {"surrogate": "svr"},
-        {"surrogate": "kriging"},
+        ("tr_nsga2", "osy", {"initial_radius": 0.2}),
+        ("tr_nsga2", "c2dtlz2", {"region": "schedule"}),
+        ("tr_nsga2", "osy", {"surrogate": "svr"}),
+        ("tr_nsga2", "c2dtlz2", {"surrogate": "kriging"}),
+        ("m2_2", "osy", {"evolution": "rvea", "surrogate": "rbf"}),
+        ("m2_2", "osy", {"evolution": "moead", "surrogate": "network"}),
+        ("m1_1", "osy", {}),
+        ("m4_2", "osy", {}),
+        ("m6", "osy", {}),
+        ("parego", "zdt1", {}),
     ],
 )
 def test_a_generation_never_reads_the_device_and_replays_as_a_graph(
-    quick, monkeypatch, problem, settings
+    quick, monkeypatch, name, problem, settings
 ):
     def by_graph(step, state, times, capturable):
         assert capturable
@@ -51,7 +56,7 @@ def test_a_generation_never_reads_the_device_and_replays_as_a_graph(
     def run():
         return surrogpu.optimize(
             surrogpu.problems.get(problem),
-            quick("tr_nsga2", **settings),
+            quick(name, **settings),
             budget=19,
             runs=3,
             batch_size=5,

@@ -4,7 +4,14 @@ import numpy as np
 
 from surrogpu.ops.directions import reference_directions
 from surrogpu.results import plots
-from surrogpu.results.comparison import Contest, Findings, Table, algorithms_of, general_findings
+from surrogpu.results.comparison import (
+    Contest,
+    Findings,
+    Table,
+    algorithms_of,
+    general_findings,
+    middle_run,
+)
 from surrogpu.results.papers.published import published
 from surrogpu.results.statistics import rank_sum_test
 
@@ -40,7 +47,7 @@ def _table(table: str, measure: str, contests: list[Contest]) -> Table:
 
 
 def _switching_chart(contest: Contest, name: str) -> plots.Figure:
-    result, run = contest.results[name], contest.median_run("igd_targets", name)
+    result, run = contest.results[name], middle_run(_samples(contest, "igd")[name])
     origin = result.records.origin[run]
     chosen = origin[origin > 0][:: len(reference_directions(contest.problem.objectives))] - 1
     return plots.choices(f"{name}, median run", result.manifest["origins"][1:], chosen.tolist())
