@@ -31,7 +31,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: out/sweeps/${now:%Y-%m-%d-%H%M%S}
+    dir: ${directory}
     subdir: .
   help:
     template: |

@@ -12,7 +12,7 @@ from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
 from surrogpu.algorithms.evolution import NSGA2, Evolution, Scored, Scorer
 from surrogpu.algorithms.genetic import RealCodedGA
 from surrogpu.algorithms.infill import ClusterWinners, Infill, Offer
-from surrogpu.algorithms.regions import Region
+from surrogpu.algorithms.regions import AwayFromFailures, Region
 from surrogpu.algorithms.search import AdaptiveSearch, ParentSearch, Search
 from surrogpu.algorithms.targets import EachObjective, FrontDistance, Groups, Targets, View
 from surrogpu.errors import UsageError
@@ -163,15 +163,13 @@ class Assisted(Planner):
         return AssistedState((blank_memory(key), blank_memory(key)), self.search.start(task, key))
 
     def _fit(
-        self, view: View, archive: Archive, memories: tuple[Memory, ...], key: Key
+        self, view: View, x: Designs, valid: Tensor, memories: tuple[Memory, ...], key: Key
     ) -> dict[str, Model]:
         def rows(values: Tensor) -> Tensor:
             return values if view.rows is None else take(values, view.rows)
 
         return {
-            name: self.surrogate.fit(
-                rows(archive.x), rows(y), rows(archive.valid), memory, fork(key, name)
-            )
+            name: self.surrogate.fit(rows(x), rows(y), rows(valid), memory, fork(key, name))
             for (name, y), memory in zip(view.groups.items(), memories, strict=False)
         }
 
@@ -202,22 +200,25 @@ class Assisted(Planner):
             x = explore_instead(brood.x, is_repeat(brood.x, archive.x), archive, key)
             return x, Forecast.blank(task, key, count), state._replace(search=search_state)
         view = self.targets.view(task, archive, count, fork(key, "view"))
-        models = self._fit(view, archive, state.memories, fork(key, "fit"))
+        valid, search_state = self.search.training_rows(state.search, archive, count)
+        models = self._fit(view, archive.x, valid, state.memories, fork(key, "fit"))
 
         def predict(x: Designs) -> Groups:
             return {name: self._outputs(model, x) for name, model in models.items()}
 
+        limits = [limit for limit in (region, AwayFromFailures.of(archive)) if limit is not None]
+
         def score(x: Designs) -> Scored:
             scored = view.read(x, predict(x))
-            if region is None:
-                return scored
             # Being outside ranks behind any predicted violation, which is squeezed below 1.
-            outside, squeezed = region.outside(x), scored.violation / (1 + scored.violation)
-            return scored._replace(violation=torch.maximum(squeezed, outside + outside.sign()))
+            violation = scored.violation / (1 + scored.violation)
+            for outside in (limit.outside(x) for limit in limits):
+                violation = torch.maximum(violation, outside + outside.sign())
+            return scored._replace(violation=violation)
 
         scorer = Scorer(score, self.surrogate.capturable, isinstance(self.targets, EachObjective))
         candidates, search_state = self.search.run(
-            task, state.search, archive, scorer, count, fork(key, "search")
+            task, search_state, archive, scorer, count, fork(key, "search")
         )
         repeats = is_repeat(candidates.x, archive.x)
         picks = self.infill.pick(

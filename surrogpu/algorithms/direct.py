@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
 from surrogpu.algorithms.evolution import NSGA2, Evolution, Population
+from surrogpu.errors import Unsuitable
 from surrogpu.ops.random import Key, uniform
 
 
@@ -40,8 +41,12 @@ class Direct(Algorithm):
 
     def check(self, task: Task) -> None:
         """The genetic algorithms minimise one value."""
-        if self.evolution.columns != "objectives":
-            self.refuse_objectives(task, 1, 1)
+        if self.evolution.columns != "objectives" and (
+            task.objectives > 1 or self.evolution.columns == "niched"
+        ):
+            raise Unsuitable(
+                f"evolution={self.evolution.kind} needs scalar targets; use evolution=nsga2"
+            )
         self.refuse_objectives(task, self.evolution.fewest_objectives)
 
     def default_batch(self, task: Task) -> int:

@@ -28,7 +28,7 @@ from surrogpu.algorithms.targets import (
     Targets,
 )
 from surrogpu.algorithms.trust_region import ShrinkingRadius, TrustRegion
-from surrogpu.errors import unknown
+from surrogpu.errors import UsageError, unknown
 from surrogpu.surrogates import SVR, Kriging
 
 DEFAULT = "tr_nsga2"
@@ -144,4 +144,7 @@ def get(name: str, **settings: Any) -> Algorithm:
     algorithm = RECIPES[name]()
     if "region" in settings and isinstance(algorithm, Assisted):
         algorithm = TrustRegion(inner=algorithm.replace(name=name))
-    return algorithm.replace(**{"name": name} | settings)
+    try:
+        return algorithm.replace(**{"name": name} | settings)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None

@@ -6,9 +6,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from surrogpu.algorithms.base import Designs
+from surrogpu.algorithms.base import Archive, Designs, Status
 from surrogpu.ops.devices import in_blocks
-from surrogpu.ops.distances import lift_points
+from surrogpu.ops.distances import lift_anchors, lift_points
 
 
 def _least(
@@ -39,6 +39,25 @@ class Shell(NamedTuple):
         """0 inside, and otherwise the distance to it."""
         distance = _least(x, self.anchors).relu_().sqrt_()
         return torch.maximum(distance - self.outer, self.inner - distance).relu_()
+
+
+class AwayFromFailures(NamedTuple):
+    """Where the nearest success is at most half as far as the nearest failure."""
+
+    succeeded: Float[Tensor, "runs lifted anchors"]
+    failed: Float[Tensor, "runs lifted anchors"]
+
+    @classmethod
+    def of(cls, archive: Archive) -> "AwayFromFailures | None":
+        """None if nothing has failed."""
+        failed = archive.status == Status.FAILED
+        if not failed.any():
+            return None
+        return cls(lift_anchors(archive.x, archive.valid), lift_anchors(archive.x, failed))
+
+    def outside(self, x: Designs) -> Float[Tensor, "runs points"]:
+        """0 inside, and otherwise by how much, in squared distance."""
+        return (4 * _least(x, self.succeeded) - _least(x, self.failed)).relu_()
 
 
 # None is the whole cube.

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from typing import ClassVar, NamedTuple
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int64
 from torch import Tensor
 
 from surrogpu.algorithms.base import Archive, Designs, State, Task
@@ -19,6 +19,8 @@ from surrogpu.ops.random import Key, fork
 from surrogpu.ops.scaling import low_and_span, masked
 from surrogpu.ops.selection import select_survivors
 from surrogpu.settings import Count, Probability, Settings, Whole
+
+_IDLE_ROUNDS = 10
 
 
 class Search(Settings):
@@ -36,6 +38,10 @@ class Search(Settings):
         self, task: Task, state: State, archive: Archive, scorer: Scorer, count: int, key: Key
     ) -> tuple[Scored, State]:
         """At least `count` candidates."""
+
+    def training_rows(self, state: State, archive: Archive, count: int) -> tuple[Tensor, State]:
+        """Which of the archive's rows the surrogates should be fitted on."""
+        return archive.valid, state
 
     def unguided(self, task: Task, count: int) -> bool:
         """Whether all its candidates would be evaluated, and none of them depends on a prediction."""
@@ -149,6 +155,7 @@ class AdaptiveState(NamedTuple):
     parents: Population
     trust: Float[Tensor, "runs 1"]
     predicted: Float[Tensor, "runs picks columns"]
+    rows_fitted: Int64[Tensor, "runs 1"]
 
 
 class AdaptiveSearch(ParentSearch):
@@ -171,8 +178,21 @@ class AdaptiveSearch(ParentSearch):
         """The surrogate starts out trusted."""
         parents = super().start(task, key)
         return AdaptiveState(
-            parents, torch.ones_like(parents.members.violation[:, :1]), parents.members.f[:, :0]
+            parents,
+            torch.ones_like(parents.members.violation[:, :1]),
+            parents.members.f[:, :0],
+            key.new_zeros(len(key), 1),
         )
+
+    def training_rows(
+        self, state: AdaptiveState, archive: Archive, count: int
+    ) -> tuple[Tensor, AdaptiveState]:
+        """A surrogate that is not in use gets new rows only now and then, which is most of its cost."""
+        in_use = state.trust > per_run(self.useless_below, archive.x.device, 2)
+        stale = archive.size - state.rows_fitted >= _IDLE_ROUNDS * count
+        rows = state.rows_fitted.masked_fill(in_use | stale, archive.size)
+        fitted = torch.arange(archive.size, device=rows.device) < rows
+        return archive.valid & fitted, state._replace(rows_fitted=rows)
 
     def remember(self, state: AdaptiveState, proposed: Scored) -> AdaptiveState:
         """Keep the predictions until their evaluations arrive."""
@@ -206,7 +226,7 @@ class AdaptiveSearch(ParentSearch):
         candidates = self.broods(task, parents, archive, scorer, count, most, key)
         brood = candidates.x.shape[1] // most
         rows = torch.arange(self.generations * brood, device=key.device) % (generations * brood)
-        return candidates.take(rows), AdaptiveState(parents, trust, state.predicted)
+        return candidates.take(rows), state._replace(parents=parents, trust=trust)
 
 
 def _lead_delivered(state: AdaptiveState, archive: Archive) -> Float[Tensor, "runs 1"]:

@@ -39,6 +39,8 @@ def _run(config: DictConfig) -> None:
     # Hydra adds lines of its own to any error that leaves this function.
     with _mistakes_as_one_line():
         settings = cast("dict[str, Any]", OmegaConf.to_container(config, resolve=True))
+        if "experiment" in settings:
+            raise UsageError("an experiment's file must begin with the line: # @package _global_")
         for key in settings.keys() - set(_top_level_keys()):
             raise unknown("option", key, ["experiment", *_top_level_keys()])
         hydra_config = HydraConfig.get()
@@ -71,6 +73,8 @@ def _prepared(arguments: list[str]) -> Iterator[str]:
             _refuse_shadowed(Path(value))
         elif previous in ("--config-dir", "-cd"):
             _refuse_shadowed(Path(argument))
+        if key.startswith("--") and (option := key[2:].replace("-", "_")) in _top_level_keys():
+            raise UsageError(f"options take no dashes; write {option}=VALUE")
         if assigns and re.fullmatch(r"(algorithm|problem)\.\w+", key):
             yield f"++{argument}"
         elif assigns and key == "experiment":

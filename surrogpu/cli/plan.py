@@ -47,11 +47,32 @@ def _without(entry: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in entry.items() if key not in keys}
 
 
+def _refuse_typos(config: dict[str, Any]) -> None:
+    """Against the whole experiment, however it is narrowed: `only` and `settings` match by name."""
+    whole = config | {"problem": None, "algorithm": None}
+    listed_problems, listed_algorithms = (
+        _choices(whole, "problem", []),
+        _choices(whole, "algorithm", [DEFAULT]),
+    )
+    known = {
+        name
+        for entry in listed_algorithms.values()
+        for name, _ in algorithms.get(**_without(entry, "only")).walk()
+    }
+    for entry in listed_problems.values():
+        for name in entry.get("settings", {}).keys() - known:
+            raise unknown("setting", name, sorted(known))
+    for entry in listed_algorithms.values():
+        for label in set(entry.get("only", [])) - listed_problems.keys():
+            raise unknown("problem in only", label, listed_problems)
+
+
 def plan(config: dict[str, Any]) -> list[Entry]:
     """Every job of the config. A single job is stored in the directory itself."""
     chosen_problems = _choices(config, "problem", [])
     if not chosen_problems:
         raise UsageError(f"name +experiment=zdt, or problem= one of: {', '.join(problems.names())}")
+    _refuse_typos(config)
     chosen_algorithms = _choices(config, "algorithm", [DEFAULT])
     given = {key: config[key] for key in Options.model_fields if config[key] is not None}
     if config["scoring"] not in SCORINGS:
@@ -80,7 +101,7 @@ def plan(config: dict[str, Any]) -> list[Entry]:
             job = Job.plan(problem, algorithms.get(**settings), options)
             listed = config["problems"] or config["algorithms"]
             directory = root / problem_label / label if listed else root
-            check_directory(directory, job.manifest(), same_function=False)
+            check_directory(directory, job.manifest())
             entries.append(Entry(problem_label, label, job, directory))
     if not entries:
         raise UsageError("the experiment runs none of these algorithms on these problems")

@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
+from surrogpu.errors import UsageError
 from surrogpu.ops import devices
 from surrogpu.ops.ordering import levels, stable_order
 
@@ -31,7 +32,15 @@ def front_rank(
     Infeasible points follow the feasible ones, a front for each distinct violation. Invalid
     points, and those with a NaN, share the last front.
     """
-    violation = f.new_zeros(f.shape[:2]) if violation is None else violation
+    if (
+        not isinstance(f, Tensor)
+        or f.ndim != 3
+        or any(given is not None and given.shape != f.shape[:2] for given in (valid, violation))
+    ):
+        raise UsageError(
+            "f must be a tensor (runs, points, objectives); valid and violation are (runs, points)"
+        )
+    violation = f.new_zeros(f.shape[:2], dtype=torch.float64) if violation is None else violation
     unusable = f.isnan().any(-1) | violation.isnan()
     unusable = unusable if valid is None else unusable | ~valid
     violation = violation.clamp(min=0).masked_fill(unusable, torch.inf)

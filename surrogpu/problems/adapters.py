@@ -1,5 +1,6 @@
 """pymoo's and BoTorch's problems as ours."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,14 @@ def _from_pymoo(problem: Any) -> Problem:
             "a pymoo problem needs xl and xu, and no mixed `vars`; use surrogpu.Problem"
         )
 
-    def function(x: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    def function(problem: Any, x: Tensor) -> tuple[np.ndarray, np.ndarray]:
         designs = x.numpy().round().astype(int) if problem.vtype in (int, bool) else x.numpy()
         f, g, h = problem.evaluate(designs, return_values_of=["F", "G", "H"])
         return f, np.hstack([g, np.abs(h) - _EQUALITY_TOLERANCE])
 
+    # Bound like this, the problem's own settings count when a directory is resumed.
     return Problem(
-        function,
+        partial(function, problem),
         variables=np.stack([problem.xl, problem.xu], 1),
         objectives=problem.n_obj,
         constraints=problem.n_ieq_constr + problem.n_eq_constr,
@@ -58,14 +60,15 @@ def _from_botorch(problem: Any) -> Problem:
     # BoTorch writes its multi-objective problems for minimisation, unless they are negated.
     sign = 1 if (problem.is_minimization_problem if objectives == 1 else not problem.negate) else -1
 
-    def function(x: Tensor) -> tuple[Tensor, Tensor | None]:
+    def function(problem: Any, x: Tensor) -> tuple[Tensor, Tensor | None]:
         x[:, whole] = x[:, whole].round()
         x = x.to(problem.bounds)
         f = problem(x) * sign
         return f, -problem.evaluate_slack(x) if constraints else None
 
+    # Bound like this, the problem's own settings count when a directory is resumed.
     return Problem(
-        function,
+        partial(function, problem),
         variables=problem.bounds.T.to(torch.float64),
         objectives=objectives,
         constraints=constraints,

@@ -52,6 +52,13 @@ class Problem:
         self.constraints = _count("constraints", constraints, 0, MOST_CONSTRAINTS)
         # None means wherever the optimiser is.
         self.device: torch.device | None = resolve_device(device)
+        free = [index for index in range(self.variables) if self.lower[index] < self.upper[index]]
+        if not free:
+            raise UsageError(
+                "every variable is fixed; give at least one a lower bound below its upper"
+            )
+        self.dimensions = len(free)
+        self.free = free if len(free) < self.variables else slice(None)
         self.is_unit_cube = set(self.lower) == {0} and set(self.upper) == {1}
 
     def __repr__(self) -> str:
@@ -63,19 +70,21 @@ class Problem:
     def _box(self, device: torch.device) -> tuple[Tensor, Tensor]:
         return per_run(self.lower, device), per_run(self.upper, device)
 
-    def decode(self, unit: Float[Tensor, "*batch variables"]) -> Float[Tensor, "*batch variables"]:
-        """From the unit cube to the user's units, never past a bound."""
+    def decode(self, unit: Float[Tensor, "*batch free"]) -> Float[Tensor, "*batch variables"]:
+        """From the unit cube of the free variables to the user's units, never past a bound."""
         if self.is_unit_cube:
             return unit
         lower, upper = self._box(unit.device)
-        return torch.lerp(lower, upper, unit).clamp_(lower, upper)
+        share = unit.new_zeros(*unit.shape[:-1], self.variables)
+        share[..., self.free] = unit
+        return torch.lerp(lower, upper, share).clamp_(lower, upper)
 
-    def encode(self, x: Float[Tensor, "*batch variables"]) -> Float[Tensor, "*batch variables"]:
-        """From the user's units to the unit cube. A fixed variable goes to the middle."""
+    def encode(self, x: Float[Tensor, "*batch variables"]) -> Float[Tensor, "*batch free"]:
+        """From the user's units to the unit cube, which has no axis for a fixed variable."""
         if self.is_unit_cube:
             return x
         lower, upper = self._box(x.device)
-        return ((x - lower) / (upper - lower)).nan_to_num_(0.5)
+        return ((x - lower) / (upper - lower))[..., self.free]
 
     def evaluate(self, x: Rows) -> tuple[Rows, Rows]:
         """Call the function: f and g as float64 tensors, with their shapes checked."""
@@ -116,17 +125,29 @@ class Problem:
         }
 
     def fingerprint(self) -> str | None:
-        """A hash of the function's source, if Python can find it."""
-        function = self.function
+        """A hash of the function's source, if Python can find it, and of the plain values bound to it."""
+        function, bound = self.function, []
         while isinstance(function, partial):
-            function = function.func
+            function, bound = function.func, [*bound, *function.args, *function.keywords.values()]
         if function is None:
             return None
         try:
-            source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+            text = inspect.getsource(function if inspect.isroutine(function) else type(function))
         except (OSError, TypeError):
             return None
-        return hashlib.sha256(source.encode()).hexdigest()
+        return hashlib.sha256((text + _plain_values(bound)).encode()).hexdigest()
+
+
+def _plain_values(value: object, depth: int = 3) -> str:
+    """The numbers and text in a value, or in the public attributes of an object, to some depth."""
+    if isinstance(value, Tensor | np.ndarray | np.generic):
+        return repr(value.tolist())
+    if isinstance(value, int | float | str):
+        return repr(value)
+    if not isinstance(value, list | tuple):
+        attributes = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        value = [item for name, item in attributes.items() if not str(name).startswith("_")]
+    return " ".join(_plain_values(item, depth - 1) for item in value) if depth else ""
 
 
 def _count(name: str, value: object, least: int, most: int) -> int:
@@ -158,9 +179,13 @@ def _as_rows(name: str, values: Any, designs: int, width: int, counted_by: str) 
     wanted = f"({designs}, {width}): a row per design, and {counted_by}={width}"
     if not isinstance(values, Tensor):
         try:
-            values = torch.from_numpy(np.array(values, dtype=np.float64, order="C"))
+            array = np.ma.asanyarray(values)
+            array = array if array.dtype.kind == "c" else array.astype(np.float64)
+            values = torch.from_numpy(np.array(array.filled(np.nan), order="C"))
         except (TypeError, ValueError, RuntimeError) as error:
             raise UsageError(f"{name} must be numbers of shape {wanted} ({error})") from None
+    if values.is_complex():
+        raise UsageError(f"{name} is complex; return its real part or its magnitude")
     if values.ndim == 1 and 1 in (designs, width) and len(values) == designs * width:
         values = values.reshape(designs, width)
     if values.shape != (designs, width):

@@ -68,7 +68,7 @@ class Job:
                 f"runs x budget x {width} columns is over the limit of {MOST_VALUES:,} numbers; "
                 "lower the budget, or split the runs with first_run"
             )
-        task = Task(problem.variables, problem.objectives, problem.constraints, options.budget)
+        task = Task(problem.dimensions, problem.objectives, problem.constraints, options.budget)
         algorithm.check(task)
         batch_size = options.batch_size or algorithm.default_batch(task)
         device = resolve_device(options.device)

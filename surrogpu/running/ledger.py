@@ -5,6 +5,7 @@ from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
 from surrogpu.algorithms.base import Archive, Designs, Status
+from surrogpu.ops.devices import empty
 from surrogpu.ops.trees import tree_map
 from surrogpu.problems import Problem
 from surrogpu.results.records import Causes, Records
@@ -20,7 +21,11 @@ class Ledger:
         widths = (problem.variables, problem.objectives, problem.constraints)
         self.problem = problem
         self.records = Records.allocate(runs, capacity, widths, device)
-        self.unit = self.records.x if problem.is_unit_cube else torch.empty_like(self.records.x)
+        self.unit = (
+            self.records.x
+            if problem.is_unit_cube
+            else empty((runs, capacity, problem.dimensions), "float64", device)
+        )
         self.causes: Causes = {}
         # Evaluations per run before each round, and after the last.
         self.starts = [0]

@@ -93,9 +93,13 @@ class Optimizer:
         from surrogpu.running.recorder import Recorder
 
         manifest = self._manifest | {"function": self.job.problem.fingerprint()}
-        self._recorder = Recorder(directory.expanduser().resolve(), manifest, same_function)
+        self._recorder = Recorder(directory.expanduser().resolve(), manifest)
         self._manifest = self._recorder.manifest
-        return self._recorder.open()
+        try:
+            return self._recorder.open(same_function)
+        except BaseException:
+            self._recorder.release()
+            raise
 
     @property
     def asked(self) -> int:
@@ -153,6 +157,8 @@ class Optimizer:
     def tell(self, ids: Any, f: Any, g: Any = None) -> None:
         """Enter the results of any pending designs. One with a NaN or an infinity has failed."""
         where, shape = self._locate(ids)
+        if not math.prod(shape) and not len(f):
+            return
         f, g = self.job.problem.outputs(math.prod(shape), f, g)
         f, g = (part.to(self.job.device).unflatten(0, shape) for part in (f, g))
         # One sum finds out whether there is anything to look for.

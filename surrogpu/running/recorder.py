@@ -16,7 +16,7 @@ from jaxtyping import Bool
 from torch import Tensor
 
 import surrogpu
-from surrogpu.algorithms.base import State
+from surrogpu.algorithms.base import State, Status
 from surrogpu.errors import UsageError
 from surrogpu.ops.trees import leaves, with_leaves
 from surrogpu.results.records import Causes, Records
@@ -43,9 +43,7 @@ def differences(stored: Any, wanted: Any, path: str = "") -> Iterator[str]:
         yield f"{path} is {json.dumps(stored)[:80]} there and {json.dumps(wanted)[:80]} here"
 
 
-def check_directory(
-    directory: Path, manifest: dict[str, Any], same_function: bool
-) -> dict[str, Any]:
+def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]:
     """The manifest to go on with in this directory. Another job's directory is refused."""
     store = Store(directory)
     if any(folder.exists() and not folder.is_dir() for folder in (directory, *directory.parents)):
@@ -63,11 +61,6 @@ def check_directory(
             f"{directory} holds another job ({'; '.join(found[:3])}); "
             "repeat its settings to resume it, or name another directory"
         )
-    if not same_function and len({stored["function"], manifest["function"]} - {None}) == 2:
-        raise UsageError(
-            f"the function's source has changed since {directory} was written; pass "
-            "same_function=True if the stored values still hold, or name another directory"
-        )
     environments = stored["environments"]
     environments += [entry for entry in manifest["environments"] if entry not in environments]
     return manifest | {
@@ -84,8 +77,8 @@ class Recorder:
     # A later optimiser in this process takes a directory over, as when a notebook cell is rerun.
     _writers: ClassVar["WeakValueDictionary[Path, Recorder]"] = WeakValueDictionary()
 
-    def __init__(self, directory: Path, manifest: dict[str, Any], same_function: bool) -> None:
-        check_directory(directory, manifest, same_function)
+    def __init__(self, directory: Path, manifest: dict[str, Any]) -> None:
+        check_directory(directory, manifest)
         try:
             directory.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -104,7 +97,7 @@ class Recorder:
             ) from None
         self._writers[directory] = self
         self.store = Store(directory)
-        self.manifest = check_directory(directory, manifest, same_function)
+        self.manifest = check_directory(directory, manifest)
         self._checkpoint = directory / "checkpoint.npz"
         self._compacted_at = time.monotonic()
         self._unsaved_work = 0.0
@@ -119,16 +112,28 @@ class Recorder:
         """Stop being the writer."""
         self._lock.release()
 
-    def open(self) -> tuple[Records, Causes]:
+    def open(self, same_function: bool) -> tuple[Records, Causes]:
         """Write the manifest, and give what the directory holds already."""
         frames, parts = self.store.read_tables()
         records, causes = from_tables(self.manifest, frames + parts)
+        if (
+            not same_function
+            and (records.status != Status.PENDING).any()
+            and self._function_changed()
+        ):
+            raise UsageError(
+                f"the function, or a value bound to it, has changed since {self.store.directory} was "
+                "written; pass same_function=True if the stored values still hold, or name another directory"
+            )
         self._in_parquet = torch.zeros_like(records.status, dtype=torch.bool)
         for part in parts:
             run = part["run"].to_numpy() - self.manifest["first_run"]
             self._in_parquet.numpy()[run, part["evaluation"].to_numpy()] = True
         self.store.write_manifest(self.manifest)
         return records, causes
+
+    def _function_changed(self) -> bool:
+        return self.store.read_manifest()["function"] not in (None, self.manifest["function"])
 
     def _table(self, ledger: Ledger, wanted: Bool[Tensor, "runs evaluations"]) -> pa.Table:
         return to_table(self.manifest, ledger.records, ledger.causes, wanted)

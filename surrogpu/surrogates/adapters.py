@@ -128,7 +128,7 @@ class ScikitLearn(Adapter):
 
     def _fresh(self) -> Any:
         try:
-            from sklearn.base import clone
+            from sklearn.base import RegressorMixin, clone
             from sklearn.utils import all_estimators
         except ImportError:
             raise UsageError(
@@ -140,7 +140,7 @@ class ScikitLearn(Adapter):
             regressor = (
                 getattr(pydoc.locate(module), name, None) if module.startswith("sklearn.") else None
             )
-            if not hasattr(regressor, "predict"):
+            if not (isinstance(regressor, type) and issubclass(regressor, RegressorMixin)):
                 choices = [
                     f"{c.__module__.split('._')[0]}.{n}" for n, c in all_estimators("regressor")
                 ]

@@ -34,6 +34,15 @@ class Data(NamedTuple):
         return self.y.new_zeros(len(self.y), self.y.shape[2], 0)
 
 
+def as_query(x: Tensor, runs: int, variables: int) -> Float[Tensor, "runs points variables"]:
+    """Points to predict at, in float64. Any other shape would broadcast into plausible nonsense."""
+    if not isinstance(x, Tensor) or x.ndim != 3 or (len(x), x.shape[2]) != (runs, variables):
+        raise UsageError(
+            f"x must be a tensor of shape ({runs}, points, {variables}), not {tuple(x.shape)}"
+        )
+    return x.double()
+
+
 class Model(Protocol):
     """A fitted surrogate."""
 
@@ -66,6 +75,7 @@ class Surrogate(Settings):
         Rows that are not valid, or not finite, are left out. `memory` is an earlier model's, fitted
         on the first of these rows. `key` drives any randomness.
         """
+        x, y = torch.as_tensor(x), torch.as_tensor(y)
         if x.ndim != 3 or y.ndim != 3 or x.shape[:2] != y.shape[:2] or not x.numel() * y.numel():
             raise UsageError(
                 "fit takes x of shape (runs, points, variables) and y of shape (runs, points, "
@@ -98,6 +108,8 @@ class Surrogate(Settings):
     @classmethod
     def coerce(cls, role: str, value: object) -> Self:
         """Besides names, take a scikit-learn regressor, or a function that builds a GPyTorch model."""
+        if isinstance(value, type) and issubclass(value, cls):
+            return value()
         if hasattr(value, "get_params") or str(value).startswith("sklearn."):
             return cls.kinds()["sklearn"].model_validate({"regressor": value})
         if callable(value):

@@ -14,7 +14,7 @@ from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, normal, uniform
 from surrogpu.ops.scaling import mean_and_deviation
 from surrogpu.settings import Count, Positive
-from surrogpu.surrogates.base import Data, Memory, Surrogate
+from surrogpu.surrogates.base import Data, Memory, Surrogate, as_query
 
 Weights = Float[Tensor, "runs parameters"]
 
@@ -77,7 +77,7 @@ class NetworkModel(NamedTuple):
         self, x: Float[Tensor, "runs points variables"]
     ) -> Float[Tensor, "runs points outputs"]:
         """The network's outputs at x."""
-        z = (x - self.x_scaling[0]) / self.x_scaling[1]
+        z = (as_query(x, len(self.weights), self.widths[0]) - self.x_scaling[0]) / self.x_scaling[1]
         return _forward(self.weights, self.widths, z) * self.y_scaling[1] + self.y_scaling[0]
 
 

@@ -10,7 +10,7 @@ from surrogpu.ops.devices import in_blocks, per_run
 from surrogpu.ops.distances import lift_anchors, lift_points
 from surrogpu.ops.random import Key
 from surrogpu.settings import Positive
-from surrogpu.surrogates.base import Data, Memory, Surrogate
+from surrogpu.surrogates.base import Data, Memory, Surrogate, as_query
 from surrogpu.surrogates.kriging.trend import basis
 
 
@@ -31,6 +31,7 @@ class RBFModel(NamedTuple):
         self, x: Float[Tensor, "runs points variables"]
     ) -> Float[Tensor, "runs points outputs"]:
         """The interpolant at x."""
+        x = as_query(x, len(self.tail), self.tail.shape[1] - 1)
         entries = x.shape[1] * self.anchors.shape[2]
         local = in_blocks(
             lambda x, a, w: _cubes(x, a) @ w, x, self.anchors, self.weights, entries=entries

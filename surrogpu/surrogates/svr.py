@@ -23,7 +23,7 @@ from surrogpu.ops.scaling import masked
 from surrogpu.ops.trees import padded
 from surrogpu.settings import NonNegative, Positive
 from surrogpu.surrogates import smo
-from surrogpu.surrogates.base import Data, Memory, Surrogate
+from surrogpu.surrogates.base import Data, Memory, Surrogate, as_query
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, correlate, kernel_sum
 
 _WORKING_SETS = (192, 448, 768, 1152, 1536, 2048)
@@ -61,7 +61,7 @@ class SVRModel:
         self, x: Float[Tensor, "runs points variables"]
     ) -> Float[Tensor, "runs points outputs"]:
         """The regression function at x."""
-        lifted = lift_points((x - self.centre) * self.scale)
+        lifted = lift_points((as_query(x, *self.centre.shape[::2]) - self.centre) * self.scale)
         return _add_expansion(self.bias.repeat(1, 1, x.shape[1]), lifted, self.expansion).mT
 
 

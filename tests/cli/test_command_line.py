@@ -100,7 +100,7 @@ def test_any_search_with_a_scikit_learn_regressor(run):
 
 def test_each_job_of_a_multirun_has_its_own_folder(run):
     run("-m problem=tnk algorithm=random seed=1,2 budget=3 directory=sweep")
-    assert sorted(surrogpu.load(path).manifest["seed"] for path in Path("sweep").iterdir()) == [
+    assert sorted(surrogpu.load(path).manifest["seed"] for path in Path("sweep").glob("*/")) == [
         1,
         2,
     ]
@@ -126,6 +126,9 @@ def test_each_job_of_a_multirun_has_its_own_folder(run):
         ("problem=osy algorithm=krvea", "krvea cannot handle constraints; use tr_nsga2"),
         ("problem=zdt1 algorithm.surrogate=sklearn.svm.SVX", "choose from: .*sklearn.svm.SVR"),
         ("problem=zdt1 algorithm=m3_2 algorithm.evolution=nsga2", "its evolutions are: .*mm_rga"),
+        ("problem=zdt1 --budget 10", "write budget=VALUE"),
+        ("problems=[{name:zdt1,settings:{inital:8}}]", "did you mean initial"),
+        ("problems=[zdt1] algorithms=[{name:nsga2,only:[ztd1]}]", "did you mean zdt1"),
         ("problem=zdt1 budget=[", "budget"),
     ],
 )

@@ -13,6 +13,7 @@ BOX = [(0, 1), (2, 5)]
     [
         ({"variables": 3}, "one .lower, upper. pair per variable"),
         ({"variables": (0, 1)}, "pair per variable"),
+        ({"variables": [(2, 2)]}, "every variable is fixed"),
         ({"variables": []}, "number of variables"),
         ({"variables": [(0, 1), (3, 2)]}, "variable 1 has bounds"),
         ({"variables": [(0, np.inf)]}, "must be finite"),
@@ -35,6 +36,7 @@ def test_bad_descriptions_are_refused(arguments, message):
         (lambda x: (x, x), 1, "g has shape"),
         (lambda x: (x[:, 0], x[:, 1]), 0, "returned a tuple"),
         (lambda x: "oops", 0, "must be numbers"),
+        (lambda x: x.numpy() * 1j, 0, "is complex"),
     ],
 )
 def test_wrong_outputs_are_named(rand, function, constraints, message):
@@ -54,9 +56,9 @@ def test_arrays_lists_and_flat_columns_are_taken(rand):
 
 def test_decoding_meets_the_bounds_exactly_and_keeps_a_fixed_variable():
     problem = Problem(variables=[(0.1, 0.7), (-3e-9, 1e12), (4, 4)], objectives=1)
-    x = problem.decode(torch.tensor([[0.0] * 3, [1.0] * 3], dtype=torch.float64))
+    x = problem.decode(torch.tensor([[0.0] * 2, [1.0] * 2], dtype=torch.float64))
     assert x.tolist() == [list(problem.lower), list(problem.upper)]
-    assert problem.encode(x).tolist() == [[0, 0, 0.5], [1, 1, 0.5]]
+    assert problem.encode(x).tolist() == [[0, 0], [1, 1]]
 
 
 def test_unknown_names_and_options_list_the_choices():

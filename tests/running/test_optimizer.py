@@ -1,10 +1,13 @@
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from pymoo.problems import get_problem
 
 import surrogpu
 from surrogpu import Optimizer, Problem, optimize
@@ -172,3 +175,46 @@ def test_a_live_writer_is_refused_and_a_killed_one_loses_nothing():
         writer.send_signal(signal.SIGKILL)
     optimizer = Optimizer(Problem(**BOX), "nsga2", budget=9, directory="out")
     assert optimizer.result().status.tolist() == [[1, 1, 1, 0, 0]]
+
+
+def test_the_search_leaves_a_region_that_fails(quick):
+    problem = Problem(lambda x: torch.where(x[:, 1:2] < 1.5, torch.nan, two_bowls(x)), **BOX)
+    result = optimize(problem, quick("tr_nsga2", generations=15), budget=64, runs=3)
+    assert (result.status[:, 14:] == 2).double().mean() < 0.6
+    assert all(result.front(run).x[:, 1].median() < 1.7 for run in range(3))
+
+
+def test_fixed_variables_make_no_design_count_as_new(quick):
+    problem = Problem(
+        lambda x: (x[:, 1] - 1) ** 2, variables=[(2, 2), (0, 1), (3, 3)], objectives=1
+    )
+    result = optimize(problem, quick("tr_nsga2", generations=30), budget=40, batch_size=4)
+    assert len(result.x[0].unique(dim=0)) == 40
+
+
+def test_masked_outputs_have_failed_and_an_empty_tell_is_nothing():
+    optimizer = Optimizer(Problem(**BOX), budget=2)
+    ids = optimizer.ask(2).ids
+    optimizer.tell([], [])
+    optimizer.tell(ids, np.ma.log([[1.0, 2.0], [1.0, -2.0]]))
+    assert optimizer.result().status.tolist() == [[1, 2]]
+
+
+def test_values_bound_to_the_function_are_part_of_it():
+    pairs = [
+        [Problem(partial(lambda x, k: k * two_bowls(x), k=k), **BOX) for k in (1, 9)],
+        [get_problem("dtlz4", alpha=alpha) for alpha in (100, 1)],
+    ]
+    for index, (first, other) in enumerate(pairs):
+        for budget in (4, 6):
+            optimize(first, "nsga2", budget=budget, directory=f"out{index}")
+        with pytest.raises(UsageError, match="a value bound to it"):
+            optimize(other, "nsga2", budget=8, directory=f"out{index}")
+
+
+def test_a_function_that_never_worked_may_be_mended():
+    with pytest.raises(UsageError, match="shape"):
+        optimize(Problem(lambda x: two_bowls(x).T, **BOX), "nsga2", budget=5, directory="out")
+    assert (
+        optimize(Problem(two_bowls, **BOX), "nsga2", budget=5, directory="out").f.isfinite().all()
+    )

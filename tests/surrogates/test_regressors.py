@@ -1,11 +1,13 @@
 import numpy as np
+import pytest
 import torch
 from scipy.interpolate import RBFInterpolator
 from sklearn.linear_model import Ridge
 
 from surrogpu import ops
 from surrogpu.algorithms.selection_error import random_folds
-from surrogpu.surrogates import RBF, Kriging, Network, ScikitLearn
+from surrogpu.errors import UsageError
+from surrogpu.surrogates import RBF, SVR, Kriging, Network, ScikitLearn
 from surrogpu.surrogates.local import LocalKriging, LocalMemory
 
 
@@ -62,3 +64,13 @@ def test_each_point_is_put_to_its_nearest_centres_model(rand):
             :, 0
         ]
         torch.testing.assert_close(ours, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("surrogate", [Kriging(), SVR(), RBF(), Network(training_steps=2)])
+def test_points_of_another_shape_are_refused(rand, surrogate):
+    x = rand(2, 12, 4)
+    model = surrogate.fit(x.numpy(), smooth(x).numpy())
+    assert model.predict(x.float()).shape == (2, 12, 2)
+    for wrong in (x[..., :1], x[0], x[:1]):
+        with pytest.raises(UsageError, match=r"shape \(2, points, 4\)"):
+            model.predict(wrong)

@@ -21,7 +21,7 @@ from surrogpu.ops.devices import block_size, in_blocks
 from surrogpu.ops.distances import FAR, lift_anchors, lift_points
 from surrogpu.ops.scaling import mean_and_deviation
 from surrogpu.ops.trees import tree_map
-from surrogpu.surrogates.base import Data, Folds, Memory
+from surrogpu.surrogates.base import Data, Folds, Memory, as_query
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, Correlation, correlate, kernel_sum
 from surrogpu.surrogates.kriging.likelihood import (
     Systems,
@@ -102,7 +102,7 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         self, x: Float[Tensor, "runs points variables"]
     ) -> Float[Tensor, "runs points outputs"]:
         """The posterior mean from cached weights: the inner loop's path."""
-        x = x.unsqueeze(1)
+        x = as_query(x, *self.data.x.shape[::2]).unsqueeze(1)
         scaled = ((x - self.mean_module.centre) / self.lengthscale).flatten(0, 1)
         local = kernel_sum(self.correlation, lift_points(scaled), self.anchors, self.weights)
         return (self.mean_module.forward(x) + local.view(len(x), -1, x.shape[2])).mT
@@ -111,7 +111,7 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         self, x: Float[Tensor, "runs points variables"]
     ) -> Float[Tensor, "runs points outputs"]:
         """The posterior variance, without forming the covariance between the points."""
-        return self.moments(x)[1]
+        return self.moments(as_query(x, *self.data.x.shape[::2]))[1]
 
     def moments(
         self, x: Float[Tensor, "sets points variables"], runs: Tensor | slice = _EVERY_RUN
