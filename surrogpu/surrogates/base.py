@@ -75,7 +75,7 @@ class Surrogate(Settings):
         Rows that are not valid, or not finite, are left out. `memory` is an earlier model's, fitted
         on the first of these rows. `key` drives any randomness.
         """
-        x, y = torch.as_tensor(x), torch.as_tensor(y)
+        x, y = (v if isinstance(v, Tensor) else torch.as_tensor(v) for v in (x, y))
         if x.ndim != 3 or y.ndim != 3 or x.shape[:2] != y.shape[:2] or not x.numel() * y.numel():
             raise UsageError(
                 "fit takes x of shape (runs, points, variables) and y of shape (runs, points, "
