@@ -17,12 +17,12 @@ def ours(runs: int, compiled: bool) -> None:
     surrogpu.optimize(problem, "nsga2", budget=budget, runs=runs, compile=compiled, device="cpu")
 
 
-def with_pymoo() -> None:
+def with_pymoo(eliminate_duplicates: bool = False) -> None:
     from pymoo.algorithms.moo.nsga2 import NSGA2
     from pymoo.optimize import minimize
     from pymoo.problems import get_problem
 
-    algorithm = NSGA2(pop_size=POPULATION, eliminate_duplicates=False)
+    algorithm = NSGA2(pop_size=POPULATION, eliminate_duplicates=eliminate_duplicates)
     minimize(get_problem("zdt1", n_var=VARIABLES), algorithm, ("n_gen", GENERATIONS), seed=0)
 
 
@@ -85,14 +85,9 @@ def tensorised_times(
 
 
 def rows() -> Iterator[Row]:
-    single = seconds(lambda: ours(1, False), 9)
     eager = seconds(lambda: ours(RUNS, False)) / RUNS
-    cold, _ = timed(lambda: ours(RUNS, True))
     compiled = seconds(lambda: ours(RUNS, True)) / RUNS
     pymoo = seconds(with_pymoo, 5)
-    yield Row("nsga2, 1 run", "ms", 1e3 * single, "pymoo", 1e3 * pymoo, 5)
-    yield Row("compiling nsga2, cold", "s", cold - compiled * RUNS)
-
     peers = [("pymoo", pymoo, 40), ("pygmo", seconds(with_pygmo, 9), 4)]
     times = tensorised_times((1, 16, RUNS), GENERATIONS - 1)
     print("EvoX and EvoMO, seconds per run:", times, file=sys.stderr)

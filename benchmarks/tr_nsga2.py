@@ -17,14 +17,9 @@ def rows() -> Iterator[Row]:
     ours = seconds(
         lambda: surrogpu.optimize(problem, "tr_nsga2", budget=BUDGET, runs=RUNS, device="cpu")
     )
-    setups = {
-        "pysamoo, 100 points, then 21 at a time": SSANSGA2(n_initial_doe=100, n_infills=21),
-        "pysamoo, its defaults": SSANSGA2(),
-    }
-    for peer, algorithm in setups.items():
-        theirs, _ = timed(
-            lambda a=algorithm: minimize(
-                get_problem("zdt1", n_var=10), a, ("n_evals", BUDGET - 1), seed=0
-            )
-        )
-        yield Row(f"tr_nsga2, zdt1, {RUNS} runs", "s", ours / RUNS, peer, theirs, 400)
+    # With tr_nsga2's own initial design and batch, pysamoo is over twice as fast as with its defaults.
+    peer = SSANSGA2(n_initial_doe=100, n_infills=21)
+    theirs, _ = timed(
+        lambda: minimize(get_problem("zdt1", n_var=10), peer, ("n_evals", BUDGET - 1), seed=0)
+    )
+    yield Row(f"tr_nsga2, zdt1, {RUNS} runs", "s", ours / RUNS, "pysamoo", theirs, 400)

@@ -73,6 +73,7 @@ def polynomial_mutation(
     return (x - step).clamp_(0, 1)
 
 
+@fusable
 def breed(
     key: Key,
     x: Float[Tensor, "runs points variables"],
@@ -89,6 +90,7 @@ def breed(
     return vary(parents, rest, crossover, mutation)[:, :count]
 
 
+@fusable
 def mate(
     key: Key,
     parents: Float[Tensor, "runs children variables"],
@@ -102,7 +104,6 @@ def mate(
     )
 
 
-@fusable
 def vary(
     parents: Float[Tensor, "runs children variables"],
     draws: Float[Tensor, "runs draws"],

@@ -21,8 +21,9 @@ from surrogpu.settings import Count, Settings, Whole
 
 # All evaluations are held in memory: this many numbers take 16 GiB.
 MOST_VALUES = 2**31
-# Bred variables, over all runs, from which a cold compilation pays for itself (docs/performance.md).
-WORTH_COMPILING = 2 * 10**9
+# Bred variables, over all runs, from which a cold compilation pays for itself. On a CPU it takes 15 s
+# and saves about a nanosecond on each. The figure for CUDA is an estimate.
+WORTH_COMPILING = {"cpu": 2 * 10**10, "cuda": 2 * 10**9}
 _LIBRARIES = ("torch", "gpytorch", "botorch", "numpy", "scipy", "moocore", "pyarrow")
 
 
@@ -72,7 +73,9 @@ class Job:
         algorithm.check(task)
         batch_size = options.batch_size or algorithm.default_batch(task)
         device = resolve_device(options.device)
-        large = options.runs * algorithm.fusable_work(task, batch_size) >= WORTH_COMPILING
+        large = (
+            options.runs * algorithm.fusable_work(task, batch_size) >= WORTH_COMPILING[device.type]
+        )
         compiled = (large if options.compile == "auto" else options.compile) and can_compile(device)
         name = algorithm.name or type(algorithm).__name__
         return cls(problem, algorithm, name, options, task, batch_size, device, bool(compiled))

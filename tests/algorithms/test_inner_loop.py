@@ -1,5 +1,6 @@
 """Graph capture and compilation, as far as a CPU can show them."""
 
+import jaxtyping
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -10,6 +11,7 @@ from surrogpu.algorithms import evolution
 from surrogpu.ops import devices, fusion
 from surrogpu.ops.replay import step_in_place
 from surrogpu.ops.trees import leaves, tree_map, with_leaves
+from surrogpu.running.job import Job, Options
 
 
 @pytest.mark.parametrize(
@@ -105,14 +107,23 @@ def test_a_small_job_never_compiles_and_a_large_one_would(compilations):
     problem = surrogpu.problems.get("zdt1")
     surrogpu.optimize(problem, "nsga2", budget=500, runs=11)
     assert not compilations
-    assert not surrogpu.Optimizer(problem, budget=500, runs=11).job.compiled
-    assert surrogpu.Optimizer(problem, budget=500, runs=1024).job.compiled == fusion.can_compile(
-        torch.device("cpu")
+    small, large = (
+        Job.plan(problem, "tr_nsga2", Options(budget=500, runs=runs, device="cpu"))
+        for runs in (256, 16384)
     )
+    assert not small.compiled
+    assert large.compiled == fusion.can_compile(large.device)
 
 
 @pytest.mark.skipif(not fusion.can_compile(torch.device("cpu")), reason="no C++ compiler")
 class TestWithCompiler:
+    @pytest.fixture(autouse=True)
+    def without_shape_checks(self):
+        """The compiler cannot trace them."""
+        jaxtyping.config.update("jaxtyping_disable", True)
+        yield
+        jaxtyping.config.update("jaxtyping_disable", False)
+
     def test_more_rounds_compile_nothing_more(self, quick, compilations):
         optimizer = surrogpu.Optimizer(
             surrogpu.problems.get("osy"), quick("tr_nsga2"), budget=74, runs=3, compile=True
