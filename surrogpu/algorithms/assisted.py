@@ -25,6 +25,8 @@ from surrogpu.settings import Count
 from surrogpu.surrogates import Kriging, KrigingModel, Model, Surrogate
 from surrogpu.surrogates.base import Memory
 
+_BEHIND_ANY_VIOLATION = 1e100
+
 
 class Forecast(NamedTuple):
     """What the surrogates expected of each proposal, and the ASF that it aimed at. NaN if nothing."""
@@ -107,37 +109,35 @@ class Assisted(Planner):
 
     def check(self, task: Task) -> None:
         """The parts must fit each other, and the surrogate is fitted to every evaluation."""
-        evolution, columns = self.search.evolution, self.targets.columns
-        if evolution.columns != columns or columns not in self.infill.columns:
-            fitting = [name for name, kind in Evolution.kinds().items() if kind.columns == columns]
-            raise UsageError(
-                f"targets={self.targets.kind} does not go with evolution={evolution.kind} and "
-                f"infill={self.infill.kind}; its evolutions are: {', '.join(fitting)}"
-            )
-        if isinstance(self.search, AdaptiveSearch) and not isinstance(self.targets, EachObjective):
-            raise UsageError(
-                "the adaptive search judges predicted objectives; use targets=objectives"
-            )
-        if isinstance(self.search, ParentSearch) and columns != "objectives":
-            raise UsageError(
-                f"targets={self.targets.kind} has no true population; use search=fresh"
-            )
-        if self.targets.needs_variance and not isinstance(self.surrogate, Kriging):
-            raise UsageError(f"{self.name or self.kind} needs a variance; use surrogate=kriging")
+        self._check_parts()
         if not self.targets.handles_constraints:
             self.refuse_constraints(task)
-        if isinstance(self.targets, FrontDistance) and not (
-            isinstance(evolution, NSGA2) and isinstance(self.infill, ClusterWinners)
-        ):
-            raise UsageError(
-                "one model for all objectives needs evolution=nsga2 and infill=cluster_winners"
-            )
-        self.refuse_objectives(task, evolution.fewest_objectives)
+        self.refuse_objectives(task, self.search.evolution.fewest_objectives)
         if (most := self.surrogate.most_points) and task.budget > most:
             raise UsageError(
                 f"{self.surrogate.kind} is limited to {most:,} evaluations per run; "
                 "lower the budget, or use svr_nsga2 or nsga2"
             )
+
+    def _check_parts(self) -> None:
+        targets, search, evolution = self.targets, self.search, self.search.evolution
+        evolutions = [
+            name for name, kind in Evolution.kinds().items() if kind.columns == targets.columns
+        ]
+        infills = [name for name, kind in Infill.kinds().items() if kind.columns == targets.columns]
+        if isinstance(targets, FrontDistance):
+            evolutions, infills = [NSGA2.kind], [ClusterWinners.kind]
+        needs = {
+            f"evolution={' or '.join(evolutions)}": not evolution.kind
+            or evolution.kind in evolutions,
+            f"infill={' or '.join(infills)}": not self.infill.kind or self.infill.kind in infills,
+            "search=fresh": targets.columns == "objectives" or not isinstance(search, ParentSearch),
+            "search=parents": isinstance(targets, EachObjective)
+            or not isinstance(search, AdaptiveSearch),
+            "surrogate=kriging": not targets.needs_variance or isinstance(self.surrogate, Kriging),
+        }
+        if missing := [need for need, met in needs.items() if not met]:
+            raise UsageError(f"targets={targets.kind} needs {missing[0]}")
 
     def epoch(self, task: Task) -> int:
         """The directions, or for clusters the search's population."""
@@ -210,11 +210,10 @@ class Assisted(Planner):
 
         def score(x: Designs) -> Scored:
             scored = view.read(x, predict(x))
-            # Being outside ranks behind any predicted violation, which is squeezed below 1.
-            violation = scored.violation / (1 + scored.violation)
             for outside in (limit.outside(x) for limit in limits):
-                violation = torch.maximum(violation, outside + outside.sign())
-            return scored._replace(violation=violation)
+                penalty = (outside + outside.sign()) * _BEHIND_ANY_VIOLATION
+                scored = scored._replace(violation=scored.violation.maximum(penalty))
+            return scored
 
         scorer = Scorer(score, self.surrogate.capturable, isinstance(self.targets, EachObjective))
         candidates, search_state = self.search.run(

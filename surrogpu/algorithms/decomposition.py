@@ -46,6 +46,13 @@ class Decomposition(Evolution):
         return len(reference_directions(task.objectives, super().size(task)))
 
 
+def _in_turn(candidates: Scored, size: int) -> Scored:
+    """The valid candidates, or all if there are none, repeated or cut to this size."""
+    return candidates.take(
+        cycle_through(candidates.valid | ~candidates.valid.any(1, keepdim=True), size)
+    )
+
+
 def _lattice(f: Tensor, size: int) -> Float[Tensor, "directions objectives"]:
     return directions_on(f.device, f.shape[2], size)[:size]
 
@@ -114,9 +121,7 @@ class RVEA(Decomposition):
 
     def select(self, candidates: Scored, size: int, key: Key) -> Population:
         """All candidates that fit are the first population; the vectors start unscaled."""
-        members = candidates.take(
-            cycle_through(candidates.valid | ~candidates.valid.any(1, keepdim=True), size)
-        )
+        members = _in_turn(candidates, size)
         memory = torch.ones_like(members.f[:, :1]), torch.zeros_like(members.violation[:, :1])
         return Population(members, torch.zeros_like(members.violation), memory)
 
@@ -188,9 +193,7 @@ class MOEAD(Decomposition):
 
     def select(self, candidates: Scored, size: int, key: Key) -> Population:
         """Subproblems start with the candidates in turn."""
-        members = candidates.take(
-            cycle_through(candidates.valid | ~candidates.valid.any(1, keepdim=True), size)
-        )
+        members = _in_turn(candidates, size)
         return Population(members, torch.zeros_like(members.violation))
 
     def neighbours(self, parents: Population) -> Int64[Tensor, "points neighbours"]:

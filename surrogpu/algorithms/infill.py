@@ -39,7 +39,7 @@ class Picks(NamedTuple):
 class Infill(Settings):
     """A rule that picks distinct candidates, and avoids repeats where it can."""
 
-    columns: ClassVar[tuple[Columns, ...]]
+    columns: ClassVar[Columns]
 
     @abstractmethod
     def pick(self, offer: Offer, archive: Archive, count: int, key: Key) -> Picks:
@@ -72,7 +72,7 @@ class BestPerDirection(Infill):
     """
 
     kind: ClassVar[str] = "best_per_direction"
-    columns: ClassVar[tuple[Columns, ...]] = ("objectives",)
+    columns: ClassVar[Columns] = "objectives"
 
     directions: Count | None = None
 
@@ -89,7 +89,7 @@ class BestPerColumn(Infill):
     """The best unused candidate of each scalar problem: feasible if any is, else the least violating."""
 
     kind: ClassVar[str] = "best_per_column"
-    columns: ClassVar[tuple[Columns, ...]] = ("scalars",)
+    columns: ClassVar[Columns] = "scalars"
 
     def pick(self, offer: Offer, archive: Archive, count: int, key: Key) -> Picks:
         """There is a column for each pick."""
@@ -104,7 +104,7 @@ class BestPerNiche(Infill):
     """The best of each niche, then the runners-up, where Roy et al.'s code pads with repeats."""
 
     kind: ClassVar[str] = "best_per_niche"
-    columns: ClassVar[tuple[Columns, ...]] = ("niched",)
+    columns: ClassVar[Columns] = "niched"
 
     def pick(self, offer: Offer, archive: Archive, count: int, key: Key) -> Picks:
         """A niche is an index into the aims."""
@@ -125,7 +125,7 @@ class ClusterWinners(Infill):
     """
 
     kind: ClassVar[str] = "cluster_winners"
-    columns: ClassVar[tuple[Columns, ...]] = ("objectives",)
+    columns: ClassVar[Columns] = "objectives"
 
     def pick(self, offer: Offer, archive: Archive, count: int, key: Key) -> Picks:
         """With no more candidates than picks (N_iter = 1), all are taken."""

@@ -125,7 +125,7 @@ def test_each_job_of_a_multirun_has_its_own_folder(run):
         ("+experiment=zdt algorithms=[nsga2,typo]", "unknown algorithm 'typo'"),
         ("problem=osy algorithm=krvea", "krvea cannot handle constraints; use tr_nsga2"),
         ("problem=zdt1 algorithm.surrogate=sklearn.svm.SVX", "choose from: .*sklearn.svm.SVR"),
-        ("problem=zdt1 algorithm=m3_2 algorithm.evolution=nsga2", "its evolutions are: .*mm_rga"),
+        ("problem=zdt1 algorithm=m3_2 algorithm.evolution=nsga2", "needs evolution=.*mm_rga"),
         ("problem=zdt1 --budget 10", "write budget=VALUE"),
         ("problems=[{name:zdt1,settings:{inital:8}}]", "did you mean initial"),
         ("problems=[zdt1] algorithms=[{name:nsga2,only:[ztd1]}]", "did you mean zdt1"),
