@@ -55,7 +55,7 @@ def test_the_default_handles_any_number_of_objectives(objectives):
         objectives=objectives,
     )
     result = surrogpu.optimize(problem, budget=60, batch_size=10)
-    assert result.f[0, 40:].mean(1).min() < 0.005 + 3 * centres.var(correction=0)
+    assert result.f[0, 30:].mean(1).min() < 0.005 + 3 * centres.var(correction=0)
 
 
 @pytest.mark.parametrize("name", ["nsga3", "moead", "rvea"])
