@@ -126,9 +126,11 @@ class Problem:
 
     def fingerprint(self) -> str | None:
         """A hash of the function's source, if Python can find it, and of the plain values bound to it."""
-        function, bound = self.function, []
+        function = self.function
+        bound: list[object] = []
         while isinstance(function, partial):
-            function, bound = function.func, [*bound, *function.args, *function.keywords.values()]
+            bound += [*function.args, *function.keywords.values()]
+            function = function.func
         if function is None:
             return None
         try:
