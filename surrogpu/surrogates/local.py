@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
 from surrogpu.ops.distances import lift_anchors, lift_points, nearest_anchor, squared_distances
@@ -21,20 +21,23 @@ Points = Float[Tensor, "runs points variables"]
 _FUZZINESS = 1.2
 _MEMBERSHIP_TOLERANCE = 0.05
 _MOST_ITERATIONS = 50
+# Hyperparameters wait until the data have grown by this share.
+_REFIT_GROWTH = 0.01
 # Points that go to one model together.
 _TILE = 32
 
 
 class LocalMemory(NamedTuple):
-    """The last fit's centres, and each one's Kriging memory."""
+    """The last fit's centres, each one's Kriging memory, and the points when those were refitted."""
 
     centres: Float[Tensor, "runs centres variables"]
     kriging: Float[Tensor, "runs centres outputs remembered"]
+    refitted_at: Int64[Tensor, " runs"]
 
     @classmethod
     def blank(cls, key: Key, variables: int) -> "LocalMemory":
         """Before any fit."""
-        return cls(uniform(key, 0, variables), uniform(key, 0, 0, 0))
+        return cls(uniform(key, 0, variables), uniform(key, 0, 0, 0), torch.zeros_like(key))
 
 
 def fuzzy_centres(x: Points, valid: Bool[Tensor, "runs points"], centres: Points) -> Points:
@@ -104,7 +107,13 @@ class LocalKriging(Settings):
             take(part, rows.flatten(1)).view(runs * count, -1, *part.shape[2:])
             for part in (x, y, valid)
         )
-        model = self.model.fit(
+        due = points >= (1 + _REFIT_GROWTH) * int(memory.refitted_at[0])
+        # Local sets keep their size, so with any growth asked for only a new centre is refitted.
+        kriging = self.model if due else self.model.replace(refit_growth=1)
+        model = kriging.fit(
             local_x, local_y, local_valid, padded(memory.kriging, count).flatten(0, 1)
         )
-        return LocalModels(model, LocalMemory(centres, model.memory.unflatten(0, (runs, count))))
+        refitted_at = torch.full_like(key, points) if due else memory.refitted_at
+        return LocalModels(
+            model, LocalMemory(centres, model.memory.unflatten(0, (runs, count)), refitted_at)
+        )
