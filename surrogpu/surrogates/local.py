@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
+from surrogpu.ops.devices import in_blocks
 from surrogpu.ops.distances import lift_anchors, lift_points, nearest_anchor, squared_distances
 from surrogpu.ops.ordering import place_in_group, take
 from surrogpu.ops.random import Key, fork, uniform
@@ -24,7 +25,7 @@ _MOST_ITERATIONS = 50
 # Hyperparameters wait until the data have grown by this share.
 _REFIT_GROWTH = 0.01
 # Points that go to one model together.
-_TILE = 32
+_TILE = 8
 
 
 class LocalMemory(NamedTuple):
@@ -78,8 +79,14 @@ class LocalModels(NamedTuple):
         tiles, tile = (model * x.shape[1] + place // _TILE).unique(return_inverse=True)
         packed = x.new_zeros(len(tiles), _TILE, variables)
         packed[tile, place % _TILE] = x
-        mean, variance = self.model.moments(packed, tiles // x.shape[1])
-        return mean[tile, place % _TILE], variance[tile, place % _TILE]
+
+        def block(points: Tensor, models: Tensor) -> Tensor:
+            return torch.cat(self.model.moments(points, models), 2)
+
+        _, rows, outputs = self.model.data.y.shape
+        both = in_blocks(block, packed, tiles // x.shape[1], entries=outputs * rows**2 // 4)
+        mean, variance = both[tile, place % _TILE].chunk(2, 2)
+        return mean, variance
 
 
 class LocalKriging(Settings):

@@ -151,7 +151,10 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
             factors = _inverse(lower), whitened.mT.contiguous(), _inverse(gram)
             self._factors = tree_map(lambda part: part.unflatten(0, (count, -1)), factors)
             self._terms_used = systems.terms.any(2).unflatten(0, (count, -1))[:, :1, :, None]
-        whitening, whitened_terms, gram_whitening = (part[runs] for part in self._factors)
+        whitening, whitened_terms, gram_whitening = (
+            part[runs] if isinstance(runs, slice) else part.index_select(0, runs)
+            for part in self._factors
+        )
 
         offset = x - trend.centre[runs]
         anchors = self.anchors.unflatten(0, (count, -1))[runs]
@@ -248,9 +251,10 @@ def _inverse(lower: Tensor) -> Tensor:
 
 def _apply(matrix: Tensor, right: Tensor) -> Tensor:
     """A matrix batched as (runs, groups) times `right`, whose further batch axes share it uncopied."""
-    return (
-        matrix @ right if right.ndim == 4 else torch.einsum("rgij,...rgjq->...rgiq", matrix, right)
-    )
+    if right.ndim > 4:
+        return torch.einsum("rgij,...rgjq->...rgiq", matrix, right)
+    # `right` is stored point by point, and MKL is three times faster this way round.
+    return (right.mT @ matrix.mT).mT
 
 
 def _kernel(correlation: Correlation, lengthscale: Tensor, variance: Tensor) -> Kernel:
