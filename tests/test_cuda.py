@@ -82,11 +82,11 @@ def test_algorithms_repeat_on_the_card_and_match_the_cpu_in_distribution(quick, 
 def test_a_generation_makes_no_round_trip_and_its_graph_gives_the_eager_bits(
     quick, monkeypatch, compiled
 ):
-    def eager_without_syncs(step, state, times, capturable):
+    def eager_without_syncs(step, state, times, capturable, keep):
         state = step(state)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            return replay.iterate(step, state, times - 1, False)
+            return replay.iterate(step, state, times - 1, False, [done - 1 for done in keep])
         finally:
             torch.cuda.set_sync_debug_mode("default")
 

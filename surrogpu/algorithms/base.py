@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from jaxtyping import Bool, Float, Int8, Int64
@@ -91,6 +91,9 @@ class Archive:
 class Algorithm(Settings):
     """Proposes designs. It never evaluates, and all that it remembers is in its state."""
 
+    handles_constraints: ClassVar[bool] = True
+    fewest_objectives: ClassVar[int] = 1
+
     name: str = ""
 
     @abstractmethod
@@ -113,6 +116,9 @@ class Algorithm(Settings):
 
     def check(self, task: Task) -> None:
         """Refuse, with a `UsageError`, a task that this algorithm cannot handle."""
+        if not self.handles_constraints:
+            self.refuse_constraints(task)
+        self.refuse_objectives(task, self.fewest_objectives)
 
     def origins(self) -> list[str]:
         """Names for the ways in which a design can come about."""

@@ -101,17 +101,14 @@ class CSEA(Algorithm):
     """
 
     kind: ClassVar[str] = "csea"
+    handles_constraints: ClassVar[bool] = False
+    fewest_objectives: ClassVar[int] = 2
 
     variation: NSGA2 = NSGA2(crossover_eta=15, mutation_eta=5)
     references: Count = 6
     predictions: Count = 3000
     epochs: Count = 100
     initial: Count | None = None
-
-    def check(self, task: Task) -> None:
-        """It has no rule for constraints."""
-        self.refuse_constraints(task)
-        self.refuse_objectives(task, 2)
 
     def default_batch(self, task: Task) -> int:
         """One design per reference."""
@@ -176,7 +173,7 @@ class CSEA(Algorithm):
         first = breed(population.x, max(size + kept, count), fork(key, "first"))
         leaders, last_key = iterate(
             step, (best(first, kept), fork(key, "search")), self.predictions // (2 * kept), True
-        )
+        )[0]
         screened = best(breed(leaders, 2 * max(kept, count), last_key), count)
         drawn = take(first, levels(uniform(fork(key, "draw"), first.shape[1]))[:, :count])
         x = torch.where(sign.unsqueeze(2) != 0, screened, drawn)

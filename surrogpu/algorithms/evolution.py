@@ -22,6 +22,8 @@ from surrogpu.settings import Count, NonNegative, Probability, Settings
 Columns = Literal["objectives", "scalars", "niched"]
 # The share of the search that is over.
 Progress = Float[Tensor, "runs 1"] | float
+# Generations in which most of a converged population is replaced.
+_SNAPSHOT_GAP = 4
 
 
 class Scored(NamedTuple):
@@ -129,8 +131,10 @@ class Evolution(Settings):
         offspring = scorer.score(self.offspring(parents, count, key))
         return self.survive(parents, offspring, key, progress), offspring
 
-    def evolve(self, parents: Population, scorer: Scorer, generations: int, key: Key) -> Population:
-        """The population after some generations on predictions."""
+    def evolve(
+        self, parents: Population, scorer: Scorer, generations: int, key: Key, snapshots: int = 1
+    ) -> list[Population]:
+        """Some generations on predictions: the last population, after earlier ones if asked."""
         size = parents.standing.shape[1]
         stride = torch.full_like(parents.members.violation[:, :1], 1 / generations)
 
@@ -140,7 +144,9 @@ class Evolution(Settings):
             return population, fork(key, "next"), progress + stride
 
         capturable = scorer.capturable and 2 * size <= LARGEST_MATRIX
-        return iterate(step, (parents, key, stride), generations, capturable)[0]
+        keep = range(generations, 0, -_SNAPSHOT_GAP)[:snapshots]
+        states = iterate(step, (parents, key, stride), generations, capturable, keep)
+        return [population for population, _, _ in states]
 
 
 class NSGA2(Evolution):

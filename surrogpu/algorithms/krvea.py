@@ -41,17 +41,14 @@ class KRVEA(Algorithm):
     """
 
     kind: ClassVar[str] = "krvea"
+    handles_constraints: ClassVar[bool] = False
+    fewest_objectives: ClassVar[int] = 2
 
     model: Kriging = Kriging.platemo("linear", largest_theta=100)
     rvea: RVEA = RVEA()
     generations: Count = 20
     diversity_threshold: Probability = 0.05
     training_points: Count | None = None
-
-    def check(self, task: Task) -> None:
-        """It has no rule for constraints."""
-        self.refuse_constraints(task)
-        self.refuse_objectives(task, 2)
 
     def default_batch(self, task: Task) -> int:
         """The paper's mu."""
@@ -93,7 +90,7 @@ class KRVEA(Algorithm):
         model = self.model.fit(training.x, training.f, training.valid, state.memory)
         scorer = Scorer(lambda x: Scored(x, model.predict(x), x.new_zeros(x.shape[:2])), True)
         size = self.rvea.size(task)
-        population = self.rvea.evolve(
+        (population,) = self.rvea.evolve(
             self.rvea.select(training, size, key), scorer, self.generations, fork(key, "search")
         )
         spare = scorer.score(self.rvea.offspring(population, max(size, count), fork(key, "spare")))

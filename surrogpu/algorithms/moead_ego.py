@@ -93,6 +93,8 @@ class MOEADEGO(Algorithm):
     """
 
     kind: ClassVar[str] = "moead_ego"
+    handles_constraints: ClassVar[bool] = False
+    fewest_objectives: ClassVar[int] = 2
 
     models: LocalKriging = LocalKriging(
         model=Kriging.platemo("constant", largest_theta=20).replace(fit_steps=4)
@@ -103,11 +105,6 @@ class MOEADEGO(Algorithm):
     )
     generations: Count = 50
     initial: Count | None = None
-
-    def check(self, task: Task) -> None:
-        """It has no rule for constraints."""
-        self.refuse_constraints(task)
-        self.refuse_objectives(task, 2)
 
     def default_batch(self, task: Task) -> int:
         """The paper's K_E."""
@@ -152,7 +149,7 @@ class MOEADEGO(Algorithm):
         population = Population(first, first.violation, best)
         found = self.moead.evolve(
             population, Scorer(score, False), self.generations, fork(key, "search")
-        ).members
+        )[0].members
 
         gain = tchebycheff_improvement(found.f, weights, best)
         rows = cycle_through((gain > 0) & ~is_repeat(found.x, archive.x), max(size, count))

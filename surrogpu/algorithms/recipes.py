@@ -54,6 +54,7 @@ def _pareto(targets: Targets) -> Assisted:
 
     Their population of 10 per variable is raised to at least 100, or it would not cover the
     directions on problems of two variables. From three objectives on, their code uses NSGA-III.
+    It picks from the last population alone, whose spacing limits how near a pick gets to its direction.
     """
     operators: dict[str, Any] = {
         "population": None,
@@ -61,7 +62,10 @@ def _pareto(targets: Targets) -> Assisted:
         "crossover_eta": 2,
     }
     search = FreshSearch(
-        evolution=NSGA2(**operators), many_objective_evolution=NSGA3(**operators), elites=_ELITES
+        evolution=NSGA2(**operators),
+        many_objective_evolution=NSGA3(**operators),
+        elites=_ELITES,
+        snapshots=16,
     )
     return Assisted(
         targets=targets, surrogate=Kriging.dace(), search=search, infill=BestPerDirection()

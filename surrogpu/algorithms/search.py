@@ -18,6 +18,7 @@ from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork
 from surrogpu.ops.scaling import low_and_span, masked
 from surrogpu.ops.selection import select_survivors
+from surrogpu.ops.trees import tree_map
 from surrogpu.settings import Count, Probability, Settings, Whole
 
 _IDLE_ROUNDS = 10
@@ -53,7 +54,7 @@ class Search(Settings):
 
 
 class FreshSearch(Search):
-    """Starts from a new Latin hypercube each round, and offers its last population.
+    """Starts from a new Latin hypercube each round, and offers its last `snapshots` populations.
 
     The best evaluated designs, up to `elites` of them, take the first places in it. From three
     objectives on, `many_objective_evolution` takes over if there is one. The real-coded GA solves
@@ -64,6 +65,7 @@ class FreshSearch(Search):
 
     generations: Count = 100
     elites: Whole = 0
+    snapshots: Count = 1
     many_objective_evolution: Evolution | None = None
 
     def run(
@@ -81,7 +83,8 @@ class FreshSearch(Search):
 
         def evolve(scorer: Scorer, key: Key) -> Scored:
             population = evolution.select(scorer.score(x), size, fork(key, "first"))
-            return evolution.evolve(population, scorer, self.generations, key).members
+            seen = evolution.evolve(population, scorer, self.generations, key, self.snapshots)
+            return tree_map(lambda *parts: torch.cat(parts, 1), *(each.members for each in seen))
 
         if not isinstance(evolution, RealCodedGA) or count == 1:
             return evolve(scorer, key), state

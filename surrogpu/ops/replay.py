@@ -1,6 +1,6 @@
 """Repeating a step, as a CUDA graph where that saves the kernel launches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import torch
 
@@ -10,13 +10,24 @@ from surrogpu.ops.trees import Tree, leaves, tree_map
 FEWEST_REPLAYS = 8
 
 
-def iterate(step: Callable[[Tree], Tree], state: Tree, times: int, capturable: bool) -> Tree:
-    """Apply `step` `times` times. A capturable step keeps its shapes and never reads the device."""
+def iterate(
+    step: Callable[[Tree], Tree],
+    state: Tree,
+    times: int,
+    capturable: bool,
+    keep: Container[int] = (),
+) -> list[Tree]:
+    """Apply `step` `times` times: the states after each earlier count of steps in `keep`, and the last.
+
+    A capturable step keeps its shapes and never reads the device.
+    """
     if capturable and times > FEWEST_REPLAYS and leaves(state)[0].is_cuda:
-        return _replay(step, state, times)
-    for _ in range(times):
+        return _replay(step, state, times, keep)
+    kept = []
+    for done in range(times):
+        kept += [state] if done and done in keep else []
         state = step(state)
-    return state
+    return [*kept, state]
 
 
 def step_in_place(step: Callable[[Tree], Tree], state: Tree) -> None:
@@ -24,7 +35,10 @@ def step_in_place(step: Callable[[Tree], Tree], state: Tree) -> None:
     tree_map(torch.Tensor.copy_, state, step(state))
 
 
-def _replay(step: Callable[[Tree], Tree], state: Tree, times: int) -> Tree:
+def _replay(
+    step: Callable[[Tree], Tree], state: Tree, times: int, keep: Container[int]
+) -> list[Tree]:
+    kept = []
     with torch.cuda.device(leaves(state)[0].device):
         main, side = torch.cuda.current_stream(), torch.cuda.Stream()
         state = tree_map(torch.clone, state)
@@ -40,7 +54,8 @@ def _replay(step: Callable[[Tree], Tree], state: Tree, times: int) -> Tree:
             finally:
                 graph.capture_end()
         main.wait_stream(side)
-        for _ in range(times - 1):
+        for done in range(1, times):
+            kept += [tree_map(torch.clone, state)] if done in keep else []
             graph.replay()
         main.synchronize()
-    return state
+    return [*kept, state]

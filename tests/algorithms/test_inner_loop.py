@@ -32,7 +32,7 @@ from surrogpu.running.job import Job, Options
 def test_a_generation_never_reads_the_device_and_replays_as_a_graph(
     quick, monkeypatch, name, problem, settings
 ):
-    def by_graph(step, state, times, capturable):
+    def by_graph(step, state, times, capturable, keep):
         assert capturable
         state = tree_map(torch.clone, state)
         step(state)
@@ -51,9 +51,11 @@ def test_a_generation_never_reads_the_device_and_replays_as_a_graph(
             )
             and "getitem" not in str(node.target)
         ]
-        for _ in range(times):
+        kept = []
+        for done in range(1, times + 1):
             graph(*leaves(state))
-        return state
+            kept += [tree_map(torch.clone, state)] if done in keep or done == times else []
+        return kept
 
     def run():
         return surrogpu.optimize(
