@@ -18,7 +18,9 @@ CASES = [("zdt1", 100), ("dtlz2", 200), ("zdt3", 300), ("welded_beam", 400), ("z
 def sample(name: str, runs: int, points: int, seed: int) -> tuple[Tensor, Tensor]:
     problem = surrogpu.problems.get(name)
     x = surrogpu.ops.latin_hypercube(surrogpu.ops.run_keys(seed, runs), points, problem.variables)
-    return x, problem.evaluate(problem.decode(x).flatten(0, 1))[0].unflatten(0, (runs, points))
+    return x, problem.evaluate(problem.space.decode(x).flatten(0, 1))[0].unflatten(
+        0, (runs, points)
+    )
 
 
 def botorch_fit(x: Tensor, y: Tensor) -> SingleTaskGP:

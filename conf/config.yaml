@@ -22,6 +22,21 @@ title: null
 scoring: general
 processes: 1
 
+# For a problem file of your own.
+action: run
+workers: null
+asynchronous: null
+retries: null
+lost_retries: null
+failure_streak: null
+retry_failed: null
+time_limit: null
+start: null
+warm_start: null
+same_function: null
+count: null
+file: null
+
 hydra:
   job:
     name: surrogpu
@@ -37,6 +52,10 @@ hydra:
     template: |
       surrogpu: surrogate-assisted multi-objective optimisation
 
+        python -m surrogpu problem=beam.yaml budget=200 workers=4 directory=out/beam
+        python -m surrogpu ask problem=lab.yaml budget=40 count=4 directory=out/lab
+        python -m surrogpu tell file=out/lab/ask-001.csv directory=out/lab
+        python -m surrogpu report directory=out/lab
         python -m surrogpu +experiment=zdt
         python -m surrogpu problem=osy algorithm=tr_nsga2 budget=500 runs=11 directory=out/osy
         python -m surrogpu problem=dtlz2 problem.variables=12 algorithm=svr_nsga2 algorithm.generations=3

@@ -5,18 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surrogpu import algorithms, ops, problems, surrogates
-    from surrogpu.problems.problem import Problem
+    from surrogpu.errors import TemporaryError
+    from surrogpu.evaluation.command import Command
+    from surrogpu.problems import Choice, Integer, Limit, Objective, Problem, Real
     from surrogpu.results import indicators
     from surrogpu.results.result import Result, load
     from surrogpu.running.optimize import optimize
     from surrogpu.running.optimizer import Optimizer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
+    "Choice",
+    "Command",
+    "Integer",
+    "Limit",
+    "Objective",
     "Optimizer",
     "Problem",
+    "Real",
     "Result",
+    "TemporaryError",
     "algorithms",
     "indicators",
     "load",
@@ -29,7 +38,9 @@ __all__ = [
 # Names load on first use, so that `python -m surrogpu --help` answers without importing torch.
 _HOMES = {
     "Optimizer": "running.optimizer",
-    "Problem": "problems.problem",
+    **dict.fromkeys(["Choice", "Integer", "Limit", "Objective", "Problem", "Real"], "problems"),
+    "Command": "evaluation.command",
+    "TemporaryError": "errors",
     "Result": "results.result",
     "indicators": "results",
     "load": "results.result",

@@ -1,4 +1,4 @@
-"""The error for input that a user can put right."""
+"""The errors that users meet."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,14 @@ class UsageError(ValueError):
 
 class Unsuitable(UsageError):  # noqa: N818
     """The algorithm cannot handle this kind of problem."""
+
+
+class TemporaryError(Exception):
+    """For a function to raise when the trouble is not the design's, such as a busy licence server."""
+
+
+class OutageError(RuntimeError):
+    """So many evaluations failed or were lost in a row that the job has stopped. It can be resumed."""
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:

@@ -1,10 +1,11 @@
 """Surrogate-assisted algorithms: fit, search the predictions, choose what to evaluate."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import torch
 from jaxtyping import Bool, Float
+from pydantic import Field
 from torch import Tensor
 
 from surrogpu.algorithms.aims import Aims
@@ -12,7 +13,7 @@ from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
 from surrogpu.algorithms.evolution import NSGA2, Evolution, Scored, Scorer
 from surrogpu.algorithms.genetic import RealCodedGA
 from surrogpu.algorithms.infill import ClusterWinners, Infill, Offer
-from surrogpu.algorithms.regions import AwayFromFailures, Region
+from surrogpu.algorithms.regions import Region
 from surrogpu.algorithms.search import AdaptiveSearch, ParentSearch, Search
 from surrogpu.algorithms.targets import EachObjective, FrontDistance, Groups, Targets, View
 from surrogpu.errors import UsageError
@@ -20,12 +21,10 @@ from surrogpu.ops.designs import DESIGNS
 from surrogpu.ops.directions import reference_directions
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
-from surrogpu.ops.repeats import is_repeat
+from surrogpu.ops.repeats import EXACT, RESOLUTION
 from surrogpu.settings import Count
 from surrogpu.surrogates import Kriging, KrigingModel, Model, Surrogate
 from surrogpu.surrogates.base import Memory
-
-_BEHIND_ANY_VIOLATION = 1e100
 
 
 class Forecast(NamedTuple):
@@ -95,7 +94,8 @@ class Assisted(Planner):
     """A composition of what is modelled, the surrogate, the search and the infill rule.
 
     Without `initial`, the first design is a population for a search from the parents. Otherwise it
-    is 100 points as in Roy et al. (2019), or 11 x variables - 1 for expected improvement.
+    is 100 points as in Roy et al. (2019), or 11 x variables - 1 for expected improvement. Designs
+    that differ by less than `resolution` of every range count as one.
     """
 
     kind: ClassVar[str] = "assisted"
@@ -106,6 +106,7 @@ class Assisted(Planner):
     infill: Infill
     initial: Count | None = None
     design: Literal["latin", "sobol", "uniform"] = "latin"
+    resolution: Annotated[float, Field(ge=EXACT, le=1)] = RESOLUTION
 
     def check(self, task: Task) -> None:
         """The parts must fit each other, and the surrogate is fitted to every evaluation."""
@@ -193,11 +194,13 @@ class Assisted(Planner):
             idle = Scorer(
                 lambda x: Scored(x, x.new_zeros(*x.shape[:2], task.objectives), x[..., 0] * 0),
                 False,
-            )
+            ).within(task, archive)
             brood, search_state = self.search.run(
                 task, state.search, archive, idle, count, fork(key, "search")
             )
-            x = explore_instead(brood.x, is_repeat(brood.x, archive.x), archive, key)
+            x = explore_instead(
+                brood.x, task.repeats(brood.x, archive.x, self.resolution), archive, key
+            )
             return x, Forecast.blank(task, key, count), state._replace(search=search_state)
         view = self.targets.view(task, archive, count, fork(key, "view"))
         valid, search_state = self.search.training_rows(state.search, archive, count)
@@ -206,20 +209,13 @@ class Assisted(Planner):
         def predict(x: Designs) -> Groups:
             return {name: self._outputs(model, x) for name, model in models.items()}
 
-        limits = [limit for limit in (region, AwayFromFailures.of(archive)) if limit is not None]
-
-        def score(x: Designs) -> Scored:
-            scored = view.read(x, predict(x))
-            for outside in (limit.outside(x) for limit in limits):
-                penalty = (outside + outside.sign()) * _BEHIND_ANY_VIOLATION
-                scored = scored._replace(violation=scored.violation.maximum(penalty))
-            return scored
-
-        scorer = Scorer(score, self.surrogate.capturable, isinstance(self.targets, EachObjective))
+        like_truth = isinstance(self.targets, EachObjective)
+        scorer = Scorer(lambda x: view.read(x, predict(x)), self.surrogate.capturable, like_truth)
+        scorer = scorer.within(task, archive, region)
         candidates, search_state = self.search.run(
             task, search_state, archive, scorer, count, fork(key, "search")
         )
-        repeats = is_repeat(candidates.x, archive.x)
+        repeats = task.repeats(candidates.x, archive.x, self.resolution)
         picks = self.infill.pick(
             Offer(candidates, repeats, view.aims), archive, count, fork(key, "infill")
         )

@@ -1,7 +1,7 @@
 """What an algorithm sees, and what it must do. Everything here is minimised in the unit cube."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, ClassVar
@@ -12,9 +12,12 @@ from torch import Tensor
 
 from surrogpu.errors import Unsuitable
 from surrogpu.ops.dominance import total_violation
+from surrogpu.ops.penalties import is_penalised
 from surrogpu.ops.random import Key
+from surrogpu.ops.repeats import RESOLUTION, is_repeat
 from surrogpu.ops.scaling import masked
 from surrogpu.ops.trees import padded
+from surrogpu.problems.space import Space
 from surrogpu.settings import Settings
 
 Designs = Float[Tensor, "runs points variables"]
@@ -28,16 +31,32 @@ class Status(IntEnum):
     PENDING = 0
     OK = 1
     FAILED = 2
+    # Imported with a result, but not a design that the problem allows today.
+    OUTSIDE = 3
 
 
 @dataclass(frozen=True)
 class Task:
     """All that an algorithm knows of the problem."""
 
-    variables: int
+    space: Space
     objectives: int
     constraints: int
     budget: int
+    noisy: bool = False
+
+    @property
+    def variables(self) -> int:
+        """Axes of the cube."""
+        return self.space.dimensions
+
+    def repeats(
+        self, x: Designs, known: Designs, resolution: float = RESOLUTION
+    ) -> Bool[Tensor, "runs points"]:
+        """Which designs would be paid for twice, to no purpose."""
+        if self.noisy:
+            return torch.zeros_like(x[..., 0], dtype=torch.bool)
+        return is_repeat(x, known, resolution)
 
 
 @dataclass(frozen=True)
@@ -59,12 +78,13 @@ class Archive:
     @cached_property
     def valid(self) -> Bool[Tensor, "runs points"]:
         """Which rows were evaluated with success."""
-        return self.status == Status.OK
+        return (self.status == Status.OK) | (self.status == Status.OUTSIDE)
 
     @cached_property
     def violation(self) -> Float[Tensor, "runs points"]:
-        """Total constraint violation; infinity for invalid rows."""
-        return total_violation(self.g).masked_fill_(~self.valid, torch.inf)
+        """Total constraint violation; infinity for invalid rows. A design outside is never feasible."""
+        violation = total_violation(self.g).add_(self.status == Status.OUTSIDE)
+        return violation.masked_fill_(~self.valid, torch.inf)
 
     @cached_property
     def objectives(self) -> Float[Tensor, "runs points objectives"]:
@@ -74,6 +94,11 @@ class Archive:
     def for_runs(self, runs: Int64[Tensor, " chosen"]) -> "Archive":
         """Only these runs."""
         return Archive(*(part[runs] for part in (self.x, self.f, self.g, self.status, self.fresh)))
+
+    def without_penalties(self) -> "Archive":
+        """With the rows that hold a penalty in place of a measurement marked as failed."""
+        penalised = is_penalised(torch.cat([self.f, self.g], 2), self.valid)
+        return replace(self, status=self.status.masked_fill(penalised, Status.FAILED))
 
     def with_pending(self, x: Designs) -> "Archive":
         """With these designs added as pending, and nothing fresh."""
@@ -91,6 +116,8 @@ class Archive:
 class Algorithm(Settings):
     """Proposes designs. It never evaluates, and all that it remembers is in its state."""
 
+    # Whether it fits models, which a penalty value would ruin.
+    uses_models: ClassVar[bool] = True
     handles_constraints: ClassVar[bool] = True
     fewest_objectives: ClassVar[int] = 1
 
@@ -136,7 +163,7 @@ class Algorithm(Settings):
         """For an algorithm that has no rule for them."""
         if task.constraints:
             raise Unsuitable(
-                f"{self.name or self.kind} cannot handle constraints; use tr_nsga2 or gs_asm"
+                f"{self.name or self.kind} cannot handle constraints or thresholds; use tr_nsga2 or gs_asm"
             )
 
     def refuse_objectives(self, task: Task, fewest: int, most: int = 32) -> None:

@@ -15,7 +15,6 @@ from surrogpu.ops.designs import latin_hypercube
 from surrogpu.ops.dominance import rank_levels
 from surrogpu.ops.ordering import cycle_through, levels, place_in_group, stable_order, take
 from surrogpu.ops.random import Key, fork, uniform
-from surrogpu.ops.repeats import is_repeat
 from surrogpu.ops.replay import iterate
 from surrogpu.ops.scaling import low_and_span, mean_and_deviation
 from surrogpu.ops.variation import mate
@@ -161,7 +160,8 @@ class CSEA(Algorithm):
                 torch.arange(children + children % 2, device=key.device).expand(len(key), -1)
                 % pool.shape[1],
             )
-            return mate(key, pairs, *self.variation.operators(pairs))
+            x = mate(key, pairs, *self.variation.operators(pairs))
+            return task.space.snap(task.space.mutate(x, key))
 
         def best(x: Designs, number: int) -> Designs:
             return take(x, stable_order(levels(sign * classify(x)), x.shape[1])[:, :number])
@@ -177,4 +177,4 @@ class CSEA(Algorithm):
         screened = best(breed(leaders, 2 * max(kept, count), last_key), count)
         drawn = take(first, levels(uniform(fork(key, "draw"), first.shape[1]))[:, :count])
         x = torch.where(sign.unsqueeze(2) != 0, screened, drawn)
-        return explore_instead(x, is_repeat(x, archive.x), archive, key), state
+        return explore_instead(x, task.repeats(x, archive.x), archive, key), state

@@ -12,6 +12,7 @@ class RandomSearch(Algorithm):
     """Independent uniform designs."""
 
     kind: ClassVar[str] = "random"
+    uses_models: ClassVar[bool] = False
 
     def default_batch(self, task: Task) -> int:
         """As many as a default NSGA-II generation."""
@@ -36,6 +37,7 @@ class Direct(Algorithm):
     """An evolutionary algorithm on true values."""
 
     kind: ClassVar[str] = "direct"
+    uses_models: ClassVar[bool] = False
 
     evolution: Evolution = NSGA2()
 
@@ -66,7 +68,7 @@ class Direct(Algorithm):
     ) -> tuple[Designs, Population]:
         """Survive, then vary."""
         population = self.evolution.absorb(task, state, archive, key)
-        return self.evolution.offspring(population, count, key), population
+        return task.space.mutate(self.evolution.offspring(population, count, key), key), population
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """Every evaluation is bred once."""

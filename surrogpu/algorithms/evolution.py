@@ -9,6 +9,7 @@ from jaxtyping import Float, Int64, Real
 from torch import Tensor
 
 from surrogpu.algorithms.base import Archive, Designs, State, Task
+from surrogpu.algorithms.regions import AwayFromFailures, Region, away_from_pending
 from surrogpu.ops.devices import per_run
 from surrogpu.ops.dominance import LARGEST_MATRIX
 from surrogpu.ops.ordering import take
@@ -16,6 +17,7 @@ from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.replay import iterate
 from surrogpu.ops.selection import select_survivors
 from surrogpu.ops.variation import Setting, breed
+from surrogpu.problems.space import Space
 from surrogpu.settings import Count, NonNegative, Probability, Settings
 
 # What the columns of a score are: objectives to trade off, a scalar problem each, or (value, niche).
@@ -24,6 +26,8 @@ Columns = Literal["objectives", "scalars", "niched"]
 Progress = Float[Tensor, "runs 1"] | float
 # Generations in which most of a converged population is replaced.
 _SNAPSHOT_GAP = 4
+_BEHIND_ANY_VIOLATION = 1e100
+_BEHIND_ANY_REGION = 1e120
 
 
 class Scored(NamedTuple):
@@ -66,6 +70,27 @@ class Scorer(NamedTuple):
     score: Callable[[Designs], Scored]
     capturable: bool
     like_truth: bool = True
+    # Offspring have its integers and choices mutated.
+    space: Space | None = None
+
+    def within(self, task: Task, archive: Archive, region: Region = None) -> "Scorer":
+        """Designs are snapped first, and rank last where they may not or need not be evaluated."""
+        space = task.space
+        limits = (region, AwayFromFailures.of(archive), away_from_pending(archive))
+        measures: list[tuple[Callable[[Designs], Tensor], float]] = [
+            (limit.outside, _BEHIND_ANY_VIOLATION) for limit in limits if limit is not None
+        ]
+        measures += [(space.excess, _BEHIND_ANY_REGION)] if space.rules else []
+
+        def score(x: Designs) -> Scored:
+            scored = self.score(x := space.snap(x))
+            for measure, weight in measures:
+                outside = measure(x)
+                penalty = (outside + outside.sign()) * weight
+                scored = scored._replace(violation=scored.violation.maximum(penalty))
+            return scored
+
+        return Scorer(score, self.capturable and not space.rules, self.like_truth, space)
 
 
 class Evolution(Settings):
@@ -128,7 +153,8 @@ class Evolution(Settings):
         self, parents: Population, scorer: Scorer, count: int, key: Key, progress: Progress
     ) -> tuple[Population, Scored]:
         """Vary, score, survive: the next population, and the offspring."""
-        offspring = scorer.score(self.offspring(parents, count, key))
+        x = self.offspring(parents, count, key)
+        offspring = scorer.score(scorer.space.mutate(x, key) if scorer.space else x)
         return self.survive(parents, offspring, key, progress), offspring
 
     def evolve(

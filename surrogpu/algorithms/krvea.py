@@ -17,7 +17,6 @@ from surrogpu.ops.directions import directions_on, nearest_direction
 from surrogpu.ops.kmeans import kmeans
 from surrogpu.ops.ordering import best_per_group, cycle_through, levels, take
 from surrogpu.ops.random import Key, fork, uniform
-from surrogpu.ops.repeats import is_repeat
 from surrogpu.ops.scaling import low_and_span
 from surrogpu.settings import Count, Probability
 from surrogpu.surrogates import Kriging
@@ -89,6 +88,7 @@ class KRVEA(Algorithm):
         training = Scored.of(archive).take(rows)
         model = self.model.fit(training.x, training.f, training.valid, state.memory)
         scorer = Scorer(lambda x: Scored(x, model.predict(x), x.new_zeros(x.shape[:2])), True)
+        scorer = scorer.within(task, archive)
         size = self.rvea.size(task)
         (population,) = self.rvea.evolve(
             self.rvea.select(training, size, key), scorer, self.generations, fork(key, "search")
@@ -107,8 +107,10 @@ class KRVEA(Algorithm):
             take(vectors, vector[:, torch.arange(vector.shape[1], device=key.device) % size]),
             count,
         )
-        repeats = is_repeat(candidates.x, archive.x)
-        tier = 2 * repeats + (torch.arange(vector.shape[1], device=key.device) >= size)
+        repeats = task.repeats(candidates.x, archive.x)
+        tier = 2 * (repeats | (candidates.violation > 0)) + (
+            torch.arange(vector.shape[1], device=key.device) >= size
+        )
         picks = best_per_group(cluster, count, tier * vector.shape[1] + levels(score))
         x = explore_instead(take(candidates.x, picks), repeats.gather(1, picks), archive, key)
         newest = torch.arange(archive.size, archive.size + count, device=key.device).expand(

@@ -18,7 +18,6 @@ from surrogpu.ops.directions import directions_on, neighbourhoods
 from surrogpu.ops.kmeans import kmeans
 from surrogpu.ops.ordering import best_per_group, cycle_through, take
 from surrogpu.ops.random import Key, coarse_uniform, fork
-from surrogpu.ops.repeats import is_repeat
 from surrogpu.ops.scaling import low_and_span, masked
 from surrogpu.ops.variation import polynomial_mutation
 from surrogpu.settings import Count
@@ -142,17 +141,21 @@ class MOEADEGO(Algorithm):
             mean, variance = models.moments(x)
             return Scored(x, torch.cat([mean - ideal, variance], 2), x.new_zeros(x.shape[:2]))
 
-        first = score(latin_hypercube(fork(key, "start"), size, task.variables))
+        scorer = Scorer(score, False).within(task, archive)
+        first = scorer.score(latin_hypercube(fork(key, "start"), size, task.variables))
         weights = subproblem_weights(first.f)
         costs = ((archive.objectives - ideal).unsqueeze(2) * weights).amax(3)
         best = masked(costs, archive.valid, torch.inf).amin(1).nan_to_num(posinf=0.0)
         population = Population(first, first.violation, best)
-        found = self.moead.evolve(
-            population, Scorer(score, False), self.generations, fork(key, "search")
-        )[0].members
+        found = self.moead.evolve(population, scorer, self.generations, fork(key, "search"))[
+            0
+        ].members
 
         gain = tchebycheff_improvement(found.f, weights, best)
-        rows = cycle_through((gain > 0) & ~is_repeat(found.x, archive.x), max(size, count))
+        rows = cycle_through(
+            (gain > 0) & (found.violation == 0) & ~task.repeats(found.x, archive.x),
+            max(size, count),
+        )
         cluster, _ = kmeans(fork(key, "clusters"), take(found.x, rows), count)
         x = take(found.x, rows.gather(1, best_per_group(cluster, count, -gain.gather(1, rows))))
-        return explore_instead(x, is_repeat(x, archive.x), archive, key), models.memory
+        return explore_instead(x, task.repeats(x, archive.x), archive, key), models.memory

@@ -11,7 +11,6 @@ from surrogpu.algorithms.assisted import explore_instead, initial_size
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Status, Task
 from surrogpu.ops.designs import sobol
 from surrogpu.ops.random import Key, uniform
-from surrogpu.ops.repeats import is_repeat
 from surrogpu.settings import Count
 from surrogpu.surrogates.adapters import seeded_globals, seeds_of
 
@@ -57,7 +56,13 @@ class QLogNEHVI(Algorithm):
                 known = archive.x[run, valid], outputs[run, valid], archive.x[run, pending]
                 found = self._maximise(task, count, *(part.clone() for part in known))
             x[run] = found
-        return explore_instead(x, is_repeat(x, archive.x), archive, key), state
+        return explore_instead(x, task.repeats(x, archive.x), archive, key), state
+
+    def reference_point(self, measured: Tensor) -> Tensor:
+        """From the measured objectives, negated as BoTorch maximises."""
+        from botorch.utils.multi_objective import infer_reference_point, is_non_dominated
+
+        return infer_reference_point(measured[is_non_dominated(measured)])
 
     def _maximise(self, task: Task, count: int, x: Tensor, y: Tensor, pending: Tensor) -> Tensor:
         from botorch.acquisition.multi_objective.logei import (
@@ -68,7 +73,6 @@ class QLogNEHVI(Algorithm):
         from botorch.models import SingleTaskGP
         from botorch.optim import optimize_acqf
         from botorch.sampling import SobolQMCNormalSampler
-        from botorch.utils.multi_objective import infer_reference_point, is_non_dominated
         from gpytorch.mlls import ExactMarginalLogLikelihood
 
         objectives = task.objectives
@@ -83,7 +87,7 @@ class QLogNEHVI(Algorithm):
             fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
             acquisition = qLogNoisyExpectedHypervolumeImprovement(
                 model,
-                infer_reference_point(measured[is_non_dominated(measured)]),
+                self.reference_point(measured),
                 x,
                 SobolQMCNormalSampler(torch.Size([self.samples])),
                 IdentityMCMultiOutputObjective(list(range(objectives))),
@@ -94,7 +98,7 @@ class QLogNEHVI(Algorithm):
             bounds = torch.stack([torch.zeros_like(x[0]), torch.ones_like(x[0])])
             options: dict[str, bool | float | int | str] = {
                 "maxiter": self.iterations,
-                "batch_limit": 5,
+                "init_batch_limit": 64,
             }
             found, _ = optimize_acqf(
                 acquisition,

@@ -29,6 +29,7 @@ from surrogpu.algorithms.targets import (
 )
 from surrogpu.algorithms.trust_region import ShrinkingRadius, TrustRegion
 from surrogpu.errors import UsageError, unknown
+from surrogpu.ops.repeats import EXACT
 from surrogpu.surrogates import SVR, Kriging
 
 DEFAULT = "tr_nsga2"
@@ -46,7 +47,8 @@ def svr_nsga2(**parts: Any) -> Assisted:
         "search": ParentSearch(),
         "infill": ClusterWinners(),
     }
-    return Assisted(design="uniform", **published | parts)
+    # The paper drops no near repeats, and ZDT6 needs very fine steps.
+    return Assisted(design="uniform", resolution=EXACT, **published | parts)
 
 
 def _pareto(targets: Targets) -> Assisted:

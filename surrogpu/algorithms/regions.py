@@ -60,5 +60,27 @@ class AwayFromFailures(NamedTuple):
         return (4 * _least(x, self.succeeded) - _least(x, self.failed)).relu_()
 
 
+def away_from_pending(archive: Archive) -> "OutsideBalls | None":
+    """Each pending design claims half the way to the nearest evaluated one. None if there are none."""
+    pending = archive.status == Status.PENDING
+    if not pending.any():
+        return None
+    rows = pending.any(0).nonzero().flatten()
+    x, claims = archive.x[:, rows], pending[:, rows] & archive.valid.any(1, keepdim=True)
+    anchors = lift_anchors(x, claims)
+    anchors[:, -1] -= _least(x, lift_anchors(archive.x, archive.valid)) / 4 * claims
+    return OutsideBalls(anchors)
+
+
+class OutsideBalls(NamedTuple):
+    """All but a union of balls, given as for `Balls`."""
+
+    anchors: Float[Tensor, "runs lifted balls"]
+
+    def outside(self, x: Designs) -> Float[Tensor, "runs points"]:
+        """0 in none of the balls, and otherwise how deep in one."""
+        return _least(x, self.anchors).neg_().relu_()
+
+
 # None is the whole cube.
 Region = Balls | Shell | None

@@ -79,7 +79,7 @@ class FreshSearch(Search):
         x = latin_hypercube(fork(key, "start"), size, task.variables)
         if elites := min(self.elites, size, archive.size):
             best, _ = select_survivors(archive.objectives, archive.violation, elites)
-            x[:, :elites] = take(archive.x, best)
+            x[:, :elites] = take(archive.x, best).clamp(0, 1)
 
         def evolve(scorer: Scorer, key: Key) -> Scored:
             population = evolution.select(scorer.score(x), size, fork(key, "first"))
@@ -172,7 +172,7 @@ class AdaptiveSearch(ParentSearch):
 
     kind: ClassVar[str] = "adaptive_parents"
 
-    generations: Count = 10
+    generations: Count = 6
     useless_below: Probability = 0.25
     trusted_above: Probability = 0.5
     memory: Probability = 0.8

@@ -12,14 +12,26 @@ from typing import Any, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from surrogpu.errors import UsageError, unknown
+from surrogpu.errors import OutageError, UsageError, unknown
 
 _GROUPS = ("algorithm", "problem", "experiment")
+_PATHS = ("directory", "start", "warm_start", "file")
+_OF_PROBLEM_FILES = {"start", "warm_start", "same_function"}
+_OF_RUNNING = {"workers", "asynchronous", "retries", "lost_retries", "failure_streak"}
+_OF_RUNNING |= {"retry_failed", "time_limit"}
+# The options that only some actions take.
+_ACTIONS = {
+    "run": _OF_PROBLEM_FILES | _OF_RUNNING,
+    "ask": _OF_PROBLEM_FILES | {"count", "file"},
+    "tell": {"same_function", "file"},
+    "report": {"file"},
+}
 
 
 @contextmanager
@@ -29,6 +41,9 @@ def _mistakes_as_one_line() -> Iterator[None]:
     except (UsageError, HydraException, OmegaConfBaseException) as error:
         print(f"surrogpu: {_explain(error)}", file=sys.stderr)
         sys.exit(2)
+    except OutageError as error:
+        print(f"surrogpu: {error}", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         print("surrogpu: interrupted; the same command and directory resume", file=sys.stderr)
         sys.exit(130)
@@ -49,9 +64,31 @@ def _run(config: DictConfig) -> None:
             folder = _folder_name(hydra_config.overrides.task)
             settings["directory"] = str(Path(str(settings["directory"]), folder))
 
-        from surrogpu.cli.experiment import run_experiment
+        if _is_study(settings):
+            from surrogpu.cli.study import run_study
 
-        run_experiment(settings)
+            run_study(settings)
+        else:
+            from surrogpu.cli.experiment import run_experiment
+
+            run_experiment(settings)
+
+
+def _is_study(settings: dict[str, Any]) -> bool:
+    """Whether the problem is the user's own. An option that would be ignored is refused."""
+    if (action := settings["action"]) not in _ACTIONS:
+        raise unknown("action", action, _ACTIONS)
+    is_study = action != "run" or "file" in (settings.get("problem") or {})
+    for key in set().union(*_ACTIONS.values()) - (_ACTIONS[action] if is_study else set()):
+        if settings[key] is not None:
+            raise UsageError(
+                f"{key} is not for {action if is_study else 'built-in problems'}; leave it out"
+            )
+    if is_study and (settings["problems"] or settings["algorithms"]):
+        raise UsageError("a problem file runs with one algorithm; compare with -m algorithm=a,b")
+    if not settings["directory"]:
+        raise UsageError("directory must be a path, as in directory=out/study")
+    return is_study
 
 
 def _folder_name(overrides: list[str]) -> str:
@@ -75,7 +112,13 @@ def _prepared(arguments: list[str]) -> Iterator[str]:
             _refuse_shadowed(Path(argument))
         if key.startswith("--") and (option := key[2:].replace("-", "_")) in _top_level_keys():
             raise UsageError(f"options take no dashes; write {option}=VALUE")
-        if assigns and re.fullmatch(r"(algorithm|problem)\.\w+", key):
+        if not previous and re.fullmatch(r"\w+", argument):
+            yield f"action={argument}"
+        elif key == "problem" and value.lower().endswith((".yaml", ".yml")):
+            yield f"++problem.file={_quoted(value)}"
+        elif key in _PATHS and value and not value.startswith(("'", '"')):
+            yield f"{key}={_quoted(value)}"
+        elif assigns and re.fullmatch(r"(algorithm|problem)\.\w+", key):
             yield f"++{argument}"
         elif assigns and key == "experiment":
             yield f"+{argument}"
@@ -83,6 +126,11 @@ def _prepared(arguments: list[str]) -> Iterator[str]:
             raise unknown("option", key, ["experiment", *_top_level_keys()])
         else:
             yield argument
+
+
+def _quoted(path: str) -> str:
+    """Hydra's grammar would refuse a path with brackets, commas or accents."""
+    return QuotedString(path, Quote.single).with_quotes()
 
 
 def _refuse_shadowed(folder: Path) -> None:

@@ -8,10 +8,10 @@ from surrogpu import algorithms, problems
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError, unknown
 from surrogpu.results.papers import SCORINGS
+from surrogpu.running.compatibility import check_directory
 from surrogpu.running.job import Job, Options
-from surrogpu.running.recorder import check_directory
 
-_BUDGET = 500
+BUDGET = 500
 
 
 class Entry(NamedTuple):
@@ -71,7 +71,9 @@ def plan(config: dict[str, Any]) -> list[Entry]:
     """Every job of the config. A single job is stored in the directory itself."""
     chosen_problems = _choices(config, "problem", [])
     if not chosen_problems:
-        raise UsageError(f"name +experiment=zdt, or problem= one of: {', '.join(problems.names())}")
+        raise UsageError(
+            f"name problem=FILE.yaml, +experiment=zdt, or problem= one of: {', '.join(problems.names())}"
+        )
     _refuse_typos(config)
     chosen_algorithms = _choices(config, "algorithm", [DEFAULT])
     given = {key: config[key] for key in Options.model_fields if config[key] is not None}
@@ -81,14 +83,12 @@ def plan(config: dict[str, Any]) -> list[Entry]:
         raise UsageError(
             f"processes must be a whole number, at least 1, not {config['processes']!r}"
         )
-    if not config["directory"]:
-        raise UsageError("directory must be a path, as in directory=out/study")
     root = Path(str(config["directory"])).expanduser()
 
     entries = []
     for problem_label, problem_options in chosen_problems.items():
         options = Options(
-            **given | {"budget": given.get("budget") or problem_options.get("budget", _BUDGET)}
+            **given | {"budget": given.get("budget") or problem_options.get("budget", BUDGET)}
         )
         wishes = problem_options.get("settings", {})
         problem = problems.get(**_without(problem_options, "budget", "settings"))

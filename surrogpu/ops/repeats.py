@@ -9,13 +9,17 @@ from surrogpu.ops.random import scramble
 
 # Designs in the same cell of a grid this fine, in the unit cube, count as one.
 RESOLUTION = 1e-6
+# The grid on which only rounding tells two designs in one cell apart.
+EXACT = 1e-13
 
 
 def is_repeat(
-    x: Float[Tensor, "runs points variables"], known: Float[Tensor, "runs known variables"]
+    x: Float[Tensor, "runs points variables"],
+    known: Float[Tensor, "runs known variables"],
+    resolution: float = RESOLUTION,
 ) -> Bool[Tensor, "runs points"]:
     """Whether each point repeats a known design or an earlier point."""
-    cells = torch.cat([known, x], 1).div_(RESOLUTION).round_().long()
+    cells = torch.cat([known, x], 1).div_(resolution).round_().long()
     multipliers = scramble(torch.arange(1, x.shape[2] + 1, device=x.device)) | 1
     design = levels(cells.mul_(multipliers).sum(2))
     place = torch.arange(design.shape[1], device=x.device).expand_as(design)

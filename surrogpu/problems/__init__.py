@@ -2,7 +2,20 @@
 
 from surrogpu.problems.adapters import as_problem
 from surrogpu.problems.benchmark import Benchmark
+from surrogpu.problems.outputs import Limit, Objective
 from surrogpu.problems.problem import Problem
 from surrogpu.problems.registry import get, names
+from surrogpu.problems.variables import Choice, Integer, Real
 
-__all__ = ["Benchmark", "Problem", "as_problem", "get", "names"]
+__all__ = [
+    "Benchmark",
+    "Choice",
+    "Integer",
+    "Limit",
+    "Objective",
+    "Problem",
+    "Real",
+    "as_problem",
+    "get",
+    "names",
+]

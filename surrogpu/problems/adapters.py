@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from surrogpu.errors import UsageError
 from surrogpu.problems.problem import Problem
+from surrogpu.problems.variables import Integer, Real
 
 # pymoo's own tolerance for an equality constraint.
 _EQUALITY_TOLERANCE = 1e-4
@@ -36,14 +36,16 @@ def _from_pymoo(problem: Any) -> Problem:
         )
 
     def function(problem: Any, x: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        designs = x.numpy().round().astype(int) if problem.vtype in (int, bool) else x.numpy()
+        designs = x.numpy().astype(int) if problem.vtype in (int, bool) else x.numpy()
         f, g, h = problem.evaluate(designs, return_values_of=["F", "G", "H"])
         return f, np.hstack([g, np.abs(h) - _EQUALITY_TOLERANCE])
 
     # Bound like this, the problem's own settings count when a directory is resumed.
     return Problem(
         partial(function, problem),
-        variables=np.stack([problem.xl, problem.xu], 1),
+        variables=list(
+            map(Integer if problem.vtype in (int, bool) else Real, problem.xl, problem.xu)
+        ),
         objectives=problem.n_obj,
         constraints=problem.n_ieq_constr + problem.n_eq_constr,
         name=type(problem).__name__,
@@ -61,7 +63,6 @@ def _from_botorch(problem: Any) -> Problem:
     sign = 1 if (problem.is_minimization_problem if objectives == 1 else not problem.negate) else -1
 
     def function(problem: Any, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        x[:, whole] = x[:, whole].round()
         x = x.to(problem.bounds)
         f = problem(x) * sign
         return f, -problem.evaluate_slack(x) if constraints else None
@@ -69,7 +70,10 @@ def _from_botorch(problem: Any) -> Problem:
     # Bound like this, the problem's own settings count when a directory is resumed.
     return Problem(
         partial(function, problem),
-        variables=problem.bounds.T.to(torch.float64),
+        variables=[
+            (Integer if index in whole else Real)(*bounds)
+            for index, bounds in enumerate(problem.bounds.T.tolist())
+        ],
         objectives=objectives,
         constraints=constraints,
         name=type(problem).__name__,

@@ -12,24 +12,26 @@ from torch import Tensor
 Figure = dict[str, Any]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#8c6d31"]
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#8c6d31"]
 _STAGE_COLOURS = ["#fdb863", "#e66101", "#9e7cc1", "#2d004b"]
 
 
-def _numbers(values: Tensor | np.ndarray) -> list[float | None]:
+def numbers(values: Tensor | np.ndarray) -> list[float | None]:
+    """As short JSON values."""
     return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values.tolist()]
 
 
-def _text(label: str) -> str:
+def text(label: str) -> str:
     """Plotly reads tags in its labels."""
     return html.escape(label, quote=False)
 
 
-def _figure(traces: list[Figure], title: str, across: str, up: str, **y_axis: Any) -> Figure:
+def figure(traces: list[Figure], title: str, across: str, up: str, **y_axis: Any) -> Figure:
+    """Traces under a title, with both axes labelled."""
     layout = {
-        "title": {"text": _text(title), "font": {"size": 14}},
-        "xaxis": {"title": {"text": across}, "zeroline": False},
-        "yaxis": {"title": {"text": up}, "zeroline": False, **y_axis},
+        "title": {"text": text(title), "font": {"size": 14}},
+        "xaxis": {"title": {"text": text(across)}, "zeroline": False, "automargin": True},
+        "yaxis": {"title": {"text": text(up)}, "zeroline": False, **y_axis},
         "legend": {"orientation": "h", "y": -0.22, "font": {"size": 11}},
         "margin": {"l": 60, "r": 15, "t": 40, "b": 40},
     }
@@ -41,21 +43,21 @@ def curves(
 ) -> Figure:
     """For each name, a line inside a shaded band, given as (low, middle, high) against evaluations."""
     traces = []
-    for (name, (low, middle, high)), colour in zip(bands.items(), cycle(_COLOURS)):
+    for (name, (low, middle, high)), colour in zip(bands.items(), cycle(COLOURS)):
         line = {
             "x": at,
             "mode": "lines",
             "legendgroup": name,
-            "name": _text(name),
+            "name": text(name),
             "showlegend": True,
         }
         edge = line | {"line": {"width": 0}, "showlegend": False, "hoverinfo": "skip"}
         traces += [
-            edge | {"y": _numbers(low)},
-            edge | {"y": _numbers(high), "fill": "tonexty", "fillcolor": f"{colour}33"},
-            line | {"y": _numbers(middle), "line": {"color": colour}},
+            edge | {"y": numbers(low)},
+            edge | {"y": numbers(high), "fill": "tonexty", "fillcolor": f"{colour}33"},
+            line | {"y": numbers(middle), "line": {"color": colour}},
         ]
-    return _figure(
+    return figure(
         traces,
         title,
         "evaluations",
@@ -75,8 +77,8 @@ def fronts(
     def points(f: Tensor, label: str, colour: str, size: int) -> Figure:
         marker = {"color": colour, "size": size}
         return {
-            "x": _numbers(f[:, 0]),
-            "y": _numbers(f[:, 1]),
+            "x": numbers(f[:, 0]),
+            "y": numbers(f[:, 1]),
             "mode": "markers",
             "name": label,
             "marker": marker,
@@ -84,7 +86,7 @@ def fronts(
 
     coloured = zip(stages.items(), _STAGE_COLOURS[-len(stages) :], strict=True)
     traces = [points(f, f"after {count}", colour, 5) for (count, f), colour in coloured]
-    return _figure([points(true, "true front", "#aaaaaa", 3), *traces], title, "f1", "f2")
+    return figure([points(true, "true front", "#aaaaaa", 3), *traces], title, "f1", "f2")
 
 
 def choices(title: str, names: list[str], chosen: list[int]) -> Figure:
@@ -92,11 +94,11 @@ def choices(title: str, names: list[str], chosen: list[int]) -> Figure:
     grid = {
         "type": "heatmap",
         "x": list(range(1, len(chosen) + 1)),
-        "y": [_text(name) for name in names],
+        "y": [text(name) for name in names],
         "z": [[int(choice == row) for choice in chosen] for row in range(len(names))],
-        "colorscale": [[0, "#f0f0f0"], [1, _COLOURS[0]]],
+        "colorscale": [[0, "#f0f0f0"], [1, COLOURS[0]]],
         "showscale": False,
         "xgap": 1,
         "ygap": 1,
     }
-    return _figure([grid], title, "epoch", "", autorange="reversed", showgrid=False)
+    return figure([grid], title, "epoch", "", autorange="reversed", showgrid=False)

@@ -1,6 +1,6 @@
 """Evaluations as tensors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float, Int8, Int32
@@ -9,10 +9,15 @@ from torch import Tensor
 from surrogpu.ops.devices import empty
 
 # The version of the stored format.
-FORMAT = 1
+FORMAT = 2
 
 # Why each failed evaluation failed, by (run, evaluation).
 Causes = dict[tuple[int, int], str]
+# The further outputs of each evaluation that has any, as JSON values.
+Extras = dict[tuple[int, int], dict[str, Any]]
+
+# Origins. Those from `PROPOSED` on are the algorithm's.
+STARTING, IMPORTED, INITIAL, PROPOSED = -2, -1, 0, 1
 
 
 class Records(NamedTuple):
@@ -26,7 +31,7 @@ class Records(NamedTuple):
     # these, the optimiser's state can be rebuilt from the records alone.
     round: Int32[Tensor, "runs evaluations"]
     known_from: Int32[Tensor, "runs evaluations"]
-    # What proposed the design, as an index into the manifest's `origins`.
+    # What proposed the design, as an index into the manifest's `origins`, or one of the above.
     origin: Int8[Tensor, "runs evaluations"]
 
     @classmethod
@@ -40,3 +45,11 @@ class Records(NamedTuple):
 
         x, f, g = (room("float64", width) for width in widths)
         return cls(x, f, g, room("int8"), room("int32"), room("int32"), room("int8"))
+
+
+class Stored(NamedTuple):
+    """All that is kept of the evaluations."""
+
+    records: Records
+    causes: Causes
+    extras: Extras

@@ -1,7 +1,7 @@
-"""A self-contained HTML report of benchmark results."""
+"""Self-contained HTML pages, and tables as files."""
 
-from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from plotly.offline import get_plotlyjs
@@ -22,19 +22,15 @@ def write_tables(folder: Path, findings: Findings) -> None:
             )
 
 
-def write_report(path: Path, title: str, contests: list[Contest], findings: Findings) -> None:
-    """The tables, then each problem's figures."""
-    source = files("surrogpu.results").joinpath("report.html.jinja").read_text(encoding="utf-8")
-    page = (
-        jinja2.Environment(autoescape=True)
-        .from_string(source)
-        .render(
-            title=title,
-            manifest=next(iter(contests[0].results.values())).manifest,
-            contests=contests,
-            findings=findings,
-            plotly=get_plotlyjs(),
-        )
-    )
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """A page that needs no network. Every text in it is escaped."""
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "pages"), autoescape=True)
+    page = pages.get_template(f"{template}.html.jinja").render(plotly=get_plotlyjs(), **values)
     with replacing(path) as file:
-        file.write(page.encode())
+        file.write(page.encode(errors="replace"))
+
+
+def write_report(path: Path, title: str, contests: list[Contest], findings: Findings) -> None:
+    """The tables, then each benchmark problem's figures."""
+    manifest = next(iter(contests[0].results.values())).manifest
+    write_page(path, "report", title=title, manifest=manifest, contests=contests, findings=findings)

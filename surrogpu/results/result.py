@@ -1,7 +1,9 @@
 """What an optimisation evaluated."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,38 +13,65 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
-from surrogpu.results import indicators
-from surrogpu.results.records import Causes, Records
+from surrogpu.ops.penalties import is_penalised
+from surrogpu.problems.schema import Schema
+from surrogpu.results import decisions, indicators
+from surrogpu.results.records import Causes, Extras, Records, Stored
 
 if TYPE_CHECKING:
     import pandas
 
+    from surrogpu.results.what_if import WhatIf
 
-class Front(NamedTuple):
-    """One run's measured, feasible, non-dominated designs, in order of the first objective."""
 
+class _FrontTensors(NamedTuple):
     x: Float[Tensor, "points variables"]
     f: Float[Tensor, "points objectives"]
     g: Float[Tensor, "points constraints"]
     evaluation: Int64[Tensor, " points"]
 
 
+class Front(_FrontTensors):
+    """One run's measured, feasible, non-dominated designs, from the best in the first objective."""
+
+    source: tuple["Result", int]
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """The designs, their outputs and their extras, indexed by evaluation."""
+        result, run = self.source
+        rows = [result.design(evaluation, run) for evaluation in self.evaluation.tolist()]
+        import pandas
+
+        frame = pandas.DataFrame(rows, pandas.Index(self.evaluation.numpy(), name="evaluation"))
+        return (
+            frame
+            if rows
+            else frame.reindex(columns=[*result.schema.variables, *result.schema.outputs])
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Every evaluation of every run, on the CPU, in the user's units and in the order proposed.
+    """Every evaluation of every run, on the CPU, in the user's units and signs, in the order proposed.
 
-    `causes` says why each failed evaluation failed, by (run, evaluation). `manifest` holds the
-    problem, the settings and the versions.
+    `causes` says why each failed evaluation failed, and `extras` holds the further outputs, both by
+    (run, evaluation). `manifest` holds the problem, the settings and the versions.
     """
 
     records: Records
     causes: Causes
+    extras: Extras
     manifest: dict[str, Any]
     directory: Path | None = None
 
+    @cached_property
+    def schema(self) -> Schema:
+        """The names, units and signs."""
+        return Schema.of(self.manifest["problem"])
+
     @property
     def x(self) -> Float[Tensor, "runs evaluations variables"]:
-        """The designs."""
+        """The designs. A choice is the index of its option."""
         return self.records.x
 
     @property
@@ -52,18 +81,26 @@ class Result:
 
     @property
     def g(self) -> Float[Tensor, "runs evaluations constraints"]:
-        """The constraints, which hold where g <= 0."""
+        """The constrained outputs. Unnamed ones hold where g <= 0."""
         return self.records.g
 
     @property
     def status(self) -> Int8[Tensor, "runs evaluations"]:
-        """Values of `Status`: 0 pending, 1 ok, 2 failed."""
+        """Values of `Status`: 0 pending, 1 ok, 2 failed, 3 imported from outside the problem."""
         return self.records.status
 
     @property
     def feasible(self) -> Bool[Tensor, "runs evaluations"]:
         """Which evaluations succeeded and meet every constraint."""
-        return (self.status == Status.OK) & (self.g <= 0).all(2)
+        return (self.status == Status.OK) & self.schema.within_limits(self.f, self.g)
+
+    def measured(self, run: int = 0) -> Bool[Tensor, " evaluations"]:
+        """Which of a run's rows have outputs, less those that look like a penalty value."""
+        self._check_run(run)
+        f, g, status = (part[run : run + 1] for part in (self.f, self.g, self.status))
+        valid = (status == Status.OK) | (status == Status.OUTSIDE)
+        values = torch.cat([self.schema.minimised(f), self.schema.violations(f, g)], 2)
+        return (valid & ~is_penalised(values, valid))[0]
 
     def __repr__(self) -> str:
         runs, evaluations = self.status.shape
@@ -72,43 +109,112 @@ class Result:
             f"{evaluations=}, failed={len(self.causes)})"
         )
 
-    def front(self, run: int = 0, at: int | None = None) -> Front:
-        """The best designs among a run's first `at` evaluations, or among all."""
+    def _check_run(self, run: int) -> None:
         if not 0 <= run < len(self.x):
             raise UsageError(f"run must be from 0 to {len(self.x) - 1}, not {run}")
+
+    def front(self, run: int = 0, at: int | None = None) -> Front:
+        """The best designs among a run's first `at` evaluations, or among all."""
+        self._check_run(run)
         if at is not None and at < 0:
             raise UsageError(f"at must be a count of evaluations, not {at}")
         f, g = self.f[run, :at], self.g[run, :at]
-        rows = ((self.status[run, :at] == Status.OK) & (g <= 0).all(1)).nonzero().flatten()
-        rows = rows[torch.from_numpy(indicators.non_dominated(f[rows].numpy(), keep_ties=True))]
-        rows = rows[f[rows, 0].argsort(stable=True)]
-        return Front(self.x[run, rows], f[rows], g[rows], rows)
+        feasible = (self.status[run, :at] == Status.OK) & self.schema.within_limits(f, g)
+        rows = decisions.front_rows(self.schema.minimised(f), feasible)
+        front = Front(self.x[run, rows], f[rows], g[rows], rows)
+        front.source = self, run
+        return front
+
+    def design(self, evaluation: int, run: int = 0) -> dict[str, Any]:
+        """One evaluation's variables, outputs and extras, by name."""
+        schema, place = self.schema, (run, evaluation)
+        return (
+            schema.designs(self.x[place].unsqueeze(0))[0]
+            | dict(zip(schema.objectives, self.f[place].tolist(), strict=True))
+            | dict(zip(schema.constraints, self.g[place].tolist(), strict=True))
+            | self.extras.get(place, {})
+        )
+
+    def knee(self, run: int = 0) -> dict[str, Any]:
+        """The design at which the front bulges most, or the most balanced one if it does not."""
+        rows = self._candidates(run, {})
+        return self.design(int(rows[decisions.knee(self.schema.minimised(self.f[run, rows]))]), run)
+
+    def best(
+        self,
+        weights: Mapping[str, float] | None = None,
+        limits: Mapping[str, Any] | None = None,
+        run: int = 0,
+    ) -> dict[str, Any]:
+        """The feasible design that suits these weights best, among those within further limits.
+
+        Weights are by objective, each scaled to its range on the front; left out, they are equal.
+        Limits, such as {"mass": "<= 3"}, may be on any numeric variable or output.
+        """
+        rows = self._candidates(run, limits or {})
+        f = self.schema.minimised(self.f[run, rows])
+        return self.design(int(rows[decisions.compromise(self.schema, f, weights)]), run)
+
+    def _candidates(self, run: int, limits: Mapping[str, Any]) -> Int64[Tensor, " points"]:
+        allowed = self.measured(run) & self.feasible[run]
+        allowed &= decisions.within(self.schema, self.x[run], self.f[run], self.g[run], limits)
+        if not allowed.any():
+            wanted = f"keeps to {dict(limits)}; loosen them" if limits else "has been measured yet"
+            raise UsageError(f"no feasible design {wanted}")
+        return decisions.front_rows(self.schema.minimised(self.f[run]), allowed)
+
+    def surrogate(self, run: int = 0) -> "WhatIf":
+        """Kriging models of every output, fitted to a run's evaluations."""
+        from surrogpu.results.what_if import WhatIf
+
+        rows = self.measured(run)
+        return WhatIf(self.schema, self.x[run, rows], self.f[run, rows], self.g[run, rows])
+
+    def report(self, path: str | os.PathLike[str] | None = None, run: int = 0) -> Path:
+        """Write a self-contained page, by default as report.html in the result's directory."""
+        from surrogpu.results.study import write_study
+
+        self._check_run(run)
+        path = Path(path or (self.directory or Path()) / "report.html").expanduser()
+        if path.is_dir() or not path.parent.is_dir():
+            raise UsageError(f"cannot write {path}; name a file in a folder that exists")
+        write_study(path, self, run)
+        return path
 
     def indicator(self, name: str, reference: Any, at: indicators.Counts = None) -> Tensor:
         """An indicator of each run's front, at the end or after each count of evaluations in `at`.
 
         `reference` is a point for "hypervolume", and a front for "igd", "igd_plus", "gd" and
-        "epsilon".
+        "epsilon", in the objectives' own signs.
         """
-        return indicators.indicator(name, self.f, reference, self.feasible, at)
+        reference = torch.as_tensor(reference, dtype=torch.float64)
+        if reference.shape[-1:] == self.f.shape[-1:]:
+            reference = self.schema.minimised(reference)
+        return indicators.indicator(
+            name, self.schema.minimised(self.f), reference, self.feasible, at
+        )
 
     def to_frame(self) -> "pandas.DataFrame":
-        """A row per evaluation, with the columns of the stored files."""
-        from surrogpu.results.tables import to_table
+        """A row per evaluation, with the columns of the stored files and a column per extra."""
+        import pandas
 
-        everything = torch.ones_like(self.status, dtype=torch.bool)
-        frame: pandas.DataFrame = to_table(
-            self.manifest, self.records, self.causes, everything
-        ).to_pandas()
-        return frame
+        from surrogpu.results.tables import Layout
+
+        layout, places = Layout(self.manifest), torch.ones_like(self.status).nonzero(as_tuple=True)
+        table = layout.table(Stored(self.records, self.causes, {}), *places)
+        frame: pandas.DataFrame = table.drop_columns(layout.own("extras")).to_pandas()
+        if not self.extras:
+            return frame
+        rows = [run * self.status.shape[1] + evaluation for run, evaluation in self.extras]
+        return frame.join(pandas.DataFrame(list(self.extras.values()), rows), rsuffix="_extra")
 
 
 def load(directory: str | os.PathLike[str]) -> Result:
     """The result in a directory, finished or still being written. No stored code is run."""
     from surrogpu.results.store import Store
-    from surrogpu.results.tables import from_tables
+    from surrogpu.results.tables import Layout
 
     store = Store(Path(directory).expanduser().absolute())
     manifest = store.read_manifest()
     frames, parts = store.read_tables()
-    return Result(*from_tables(manifest, frames + parts), manifest, store.directory)
+    return Result(*Layout(manifest).read(frames + parts), manifest, store.directory)

@@ -9,15 +9,17 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surrogpu.errors import UsageError
+from surrogpu.problems.schema import Schema
 from surrogpu.results.records import FORMAT
 
 # A journal frame is a marker, a length and a CRC-32, then an Arrow IPC stream.
@@ -58,6 +60,17 @@ def _frame(table: pa.Table) -> bytes:
     return _HEADER.pack(_MARKER, len(payload), zlib.crc32(payload)) + payload
 
 
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has unnamed reals, and counts of outputs. Its tables are valid in format 2."""
+    old = manifest["problem"]
+    bounds = list(zip(old.pop("lower"), old.pop("upper"), strict=True))
+    described = Schema(bounds, old["objectives"], old["constraints"]).describe()
+    return manifest | {
+        "format": FORMAT,
+        "problem": old | described | {"require": [], "noisy": False},
+    }
+
+
 class Store:
     """Reads and writes the files of one result. Any number may read while one writes."""
 
@@ -66,6 +79,8 @@ class Store:
         self.manifest_path = directory / "manifest.json"
         self.journal_path = directory / "journal.bin"
         self.parts_path = directory / "evaluations.parquet"
+        # The commands' folders, and the workers' receipts.
+        self.work_path = directory / "evaluations"
         # Where the journal's last whole frame ends.
         self.journal_size = 0
 
@@ -85,7 +100,7 @@ class Store:
                 f"{self.directory} has format {version}, and this surrogpu reads up to {FORMAT}; "
                 "upgrade surrogpu"
             )
-        return manifest
+        return _from_format_1(manifest) if version == 1 else manifest
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         """Replace the manifest."""
@@ -137,7 +152,17 @@ class Store:
         """Add finished rows as a Parquet file."""
         self.parts_path.mkdir(exist_ok=True)
         number = max((int(path.stem[5:]) for path in self._parts()), default=0) + 1
-        with replacing(self.parts_path / f"part-{number:06}.parquet") as file:
+        self._write_part(self.parts_path / f"part-{number:06}.parquet", table)
+
+    def filter_parts(self, keep: Callable[[pa.Table], np.ndarray]) -> None:
+        """Rewrite the Parquet files that hold any other rows than these."""
+        for path in self._parts():
+            table = pq.ParquetFile(path).read()
+            if not (kept := keep(table)).all():
+                self._write_part(path, table.filter(kept))
+
+    def _write_part(self, path: Path, table: pa.Table) -> None:
+        with replacing(path) as file:
             # Random doubles neither repeat nor compress, and trying costs most of the time.
             labels = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
             pq.write_table(

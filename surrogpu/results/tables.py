@@ -1,90 +1,138 @@
 """Records as Arrow tables: the columns that the store writes and pandas shows."""
 
+import json
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
-from jaxtyping import Bool
+from jaxtyping import Int64
 from torch import Tensor
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
-from surrogpu.results.records import Causes, Records
+from surrogpu.problems.schema import Schema
+from surrogpu.problems.variables import Choice
+from surrogpu.results.records import IMPORTED, STARTING, Records, Stored
 
-_STATUS_NAMES = [status.name.lower() for status in Status]
-
-
-def _value_columns(problem: dict[str, Any]) -> dict[str, list[str]]:
-    widths = {"x": len(problem["lower"]), "f": problem["objectives"], "g": problem["constraints"]}
-    return {part: [f"{part}{i + 1}" for i in range(width)] for part, width in widths.items()}
+_STATUS_NAMES = {status.value: status.name.lower() for status in Status}
+_GIVEN_ORIGINS = {STARTING: "starting design", IMPORTED: "imported"}
 
 
-def _labels(codes: np.ndarray, names: list[str]) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
+def _labels(codes: np.ndarray, names: dict[int, str]) -> pa.Array:
+    """`names` has consecutive codes."""
+    return pa.DictionaryArray.from_arrays(codes - min(names), pa.array(names.values(), pa.string()))
 
 
-def _codes(labels: pa.DictionaryArray, names: list[str]) -> np.ndarray:
-    codes = np.array([names.index(name) for name in labels.dictionary.to_pylist()])
+def _codes(labels: pa.DictionaryArray, names: dict[int, str]) -> np.ndarray:
+    by_name = {name: code for code, name in names.items()}
+    codes = np.array([by_name[name] for name in labels.dictionary.to_pylist()])
     return codes[labels.indices.to_numpy()]
 
 
-def to_table(
-    manifest: dict[str, Any],
-    records: Records,
-    causes: Causes,
-    wanted: Bool[Tensor, "runs evaluations"],
-) -> pa.Table:
-    """The wanted rows, run after run."""
-    run, evaluation = wanted.nonzero(as_tuple=True)
-    rows = Records(*(part[run, evaluation].cpu() for part in records))
-    runs, evaluations = run.cpu().numpy(), evaluation.cpu().numpy()
-    status = rows.status.numpy()
-    failed = np.flatnonzero(status == Status.FAILED)
-    which_cause = np.zeros(len(runs), np.int32)
-    which_cause[failed] = np.arange(1, len(failed) + 1)
-    texts = [None, *(causes.get((int(runs[row]), int(evaluations[row]))) for row in failed)]
-
-    columns = {
-        "problem": _labels(np.zeros_like(status), [manifest["problem"]["name"]]),
-        "algorithm": _labels(np.zeros_like(status), [manifest["name"]]),
-        "run": runs + manifest["first_run"],
-        "evaluation": evaluations,
-    }
-    for part, names in _value_columns(manifest["problem"]).items():
-        columns |= zip(names, getattr(rows, part).T.contiguous().numpy(), strict=True)
-    columns |= {
-        "status": _labels(status, _STATUS_NAMES),
-        "cause": pa.array(texts, pa.string()).take(which_cause),
-        "origin": _labels(rows.origin.numpy(), manifest["origins"]),
-        "round": rows.round.numpy(),
-        "known_from": rows.known_from.numpy(),
-    }
-    return pa.table(columns, metadata={"surrogpu_format": str(manifest["format"])})
+def _cells(choice: Choice) -> list[Any]:
+    """The options in one type, which is text unless they share another."""
+    kinds = set(map(type, choice.options))
+    same = kinds <= {int, float} or kinds == {bool}
+    return choice.options if same else list(map(str, choice.options))
 
 
-def from_tables(manifest: dict[str, Any], tables: list[pa.Table]) -> tuple[Records, Causes]:
-    """The records that these tables hold. A later row for the same evaluation replaces an earlier."""
-    names = _value_columns(manifest["problem"])
-    batches = [batch for table in tables for batch in table.to_batches() if batch.num_rows]
-    size = max((int(batch["evaluation"].to_numpy().max()) + 1 for batch in batches), default=0)
-    widths = (len(names["x"]), len(names["f"]), len(names["g"]))
-    records = Records.allocate(manifest["runs"], size, widths, "cpu")
-    records.round.fill_(-1)
-    causes: Causes = {}
-    for batch in batches:
-        where = (batch["run"].to_numpy() - manifest["first_run"], batch["evaluation"].to_numpy())
-        for part, columns in names.items():
-            if columns:
-                getattr(records, part).numpy()[where] = np.stack(
-                    [batch[c].to_numpy() for c in columns], 1
-                )
-        for part in ("round", "known_from"):
-            getattr(records, part).numpy()[where] = batch[part].to_numpy()
-        records.origin.numpy()[where] = _codes(batch["origin"], manifest["origins"])
-        records.status.numpy()[where] = status = _codes(batch["status"], _STATUS_NAMES)
-        for row in np.flatnonzero(status == Status.FAILED):
-            causes[int(where[0][row]), int(where[1][row])] = batch["cause"][row].as_py()
-    if missing := int(torch.count_nonzero(records.round < 0)):
-        raise UsageError(f"{missing} stored evaluations are missing; restore the deleted files")
-    return records, causes
+class Layout:
+    """The columns of one result."""
+
+    def __init__(self, manifest: dict[str, Any]) -> None:
+        self.manifest, self.schema = manifest, Schema.of(manifest["problem"])
+        self._origins = _GIVEN_ORIGINS | dict(enumerate(manifest["origins"]))
+        self._taken = {*self.schema.variables, *self.schema.outputs}
+
+    def own(self, name: str) -> str:
+        """One of our columns, which gives way to a variable or an output of the same name."""
+        return self.own(f"{name}_") if name in self._taken else name
+
+    def places(self, table: pa.Table | pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's run, counted from 0, and evaluation."""
+        run, evaluation = (table[self.own(name)].to_numpy() for name in ("run", "evaluation"))
+        return run - self.manifest["first_run"], evaluation
+
+    def table(
+        self, stored: Stored, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]
+    ) -> pa.Table:
+        """These rows."""
+        manifest, schema = self.manifest, self.schema
+        rows = Records(*(part[run, evaluation].cpu() for part in stored.records))
+        runs, evaluations = run.cpu().numpy(), evaluation.cpu().numpy()
+        status = rows.status.numpy()
+
+        def texts(notes: dict[tuple[int, int], Any], write: Any) -> pa.Array:
+            if not notes:
+                return pa.nulls(len(runs), pa.string())
+            found = map(notes.get, zip(runs.tolist(), evaluations.tolist(), strict=True))
+            return pa.array([None if note is None else write(note) for note in found], pa.string())
+
+        before = {
+            "problem": _labels(np.zeros_like(status), {0: manifest["problem"]["name"]}),
+            "algorithm": _labels(np.zeros_like(status), {0: manifest["name"]}),
+            "run": runs + manifest["first_run"],
+            "evaluation": evaluations,
+        }
+        values: dict[str, Any] = {}
+        for (name, variable), column in zip(
+            schema.variables.items(), rows.x.T.contiguous().numpy(), strict=True
+        ):
+            values[name] = (
+                pa.array(_cells(variable)).take(column.astype(np.int64))
+                if isinstance(variable, Choice)
+                else variable.values(column)
+            )
+        values |= zip(schema.objectives, rows.f.T.contiguous().numpy(), strict=True)
+        values |= zip(schema.constraints, rows.g.T.contiguous().numpy(), strict=True)
+        after = {
+            "status": _labels(status, _STATUS_NAMES),
+            "cause": texts(stored.causes, str),
+            "origin": _labels(rows.origin.numpy(), self._origins),
+            "round": rows.round.numpy(),
+            "known_from": rows.known_from.numpy(),
+            "extras": texts(stored.extras, json.dumps),
+        }
+        before, after = ({self.own(k): v for k, v in part.items()} for part in (before, after))
+        return pa.table(
+            before | values | after, metadata={"surrogpu_format": str(manifest["format"])}
+        )
+
+    def read(self, tables: list[pa.Table]) -> Stored:
+        """What these tables hold. A later row for the same evaluation replaces an earlier."""
+        schema, own = self.schema, self.own
+        batches = [batch for table in tables for batch in table.to_batches() if batch.num_rows]
+        size = max((int(self.places(batch)[1].max()) + 1 for batch in batches), default=0)
+        stored = Stored(Records.allocate(self.manifest["runs"], size, schema.widths, "cpu"), {}, {})
+        records = stored.records
+        groups = list(schema.variables), list(schema.objectives), list(schema.constraints)
+        annotations: Any = (stored.causes, "cause", str), (stored.extras, "extras", json.loads)
+        records.round.fill_(-1)
+        for batch in batches:
+            where = self.places(batch)
+            for part, names in zip(records, groups, strict=False):
+                if names:
+                    part.numpy()[where] = np.stack([self._numbers(batch, n) for n in names], 1)
+            records.round.numpy()[where] = batch[own("round")].to_numpy()
+            records.known_from.numpy()[where] = batch[own("known_from")].to_numpy()
+            records.origin.numpy()[where] = _codes(batch[own("origin")], self._origins)
+            records.status.numpy()[where] = _codes(batch[own("status")], _STATUS_NAMES)
+            # Format 1 has no extras.
+            for notes, name, read in annotations:
+                if own(name) in batch.column_names:
+                    for row in np.flatnonzero(batch[own(name)].is_valid()):
+                        place = int(where[0][row]), int(where[1][row])
+                        notes[place] = read(batch[own(name)][row].as_py())
+        if missing := int(torch.count_nonzero(records.round < 0)):
+            raise UsageError(f"{missing} stored evaluations are missing; restore the deleted files")
+        # A failure that was tried again has lost its cause.
+        for place in [p for p in stored.causes if records.status[p] != Status.FAILED]:
+            del stored.causes[place]
+        return stored
+
+    def _numbers(self, batch: pa.RecordBatch, name: str) -> np.ndarray:
+        if isinstance(variable := self.schema.variables.get(name), Choice):
+            index = {cell: float(i) for i, cell in enumerate(_cells(variable))}
+            return np.array([index[cell] for cell in batch[name].to_pylist()])
+        return np.asarray(batch[name].to_numpy())

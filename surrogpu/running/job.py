@@ -2,7 +2,7 @@
 
 import platform
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Literal
@@ -63,13 +63,14 @@ class Job:
                 raise UsageError(
                     f"{name} has {len(value)} values; give one, or one for each of runs={options.runs}"
                 )
-        width = problem.variables + problem.objectives + problem.constraints
-        if options.runs * options.budget * width > MOST_VALUES:
-            raise UsageError(
-                f"runs x budget x {width} columns is over the limit of {MOST_VALUES:,} numbers; "
-                "lower the budget, or split the runs with first_run"
-            )
-        task = Task(problem.dimensions, problem.objectives, problem.constraints, options.budget)
+        _check_size(problem, options, options.budget)
+        task = Task(
+            problem.space,
+            problem.objectives,
+            problem.schema.inequalities,
+            options.budget,
+            problem.noisy,
+        )
         algorithm.check(task)
         batch_size = options.batch_size or algorithm.default_batch(task)
         device = resolve_device(options.device)
@@ -79,6 +80,15 @@ class Job:
         compiled = (large if options.compile == "auto" else options.compile) and can_compile(device)
         name = algorithm.name or type(algorithm).__name__
         return cls(problem, algorithm, name, options, task, batch_size, device, bool(compiled))
+
+    def check_size(self, imported: int) -> None:
+        """Refuse imported rows that would take the job past a limit."""
+        rows = self.options.budget + imported
+        try:
+            _check_size(self.problem, self.options, rows)
+            self.algorithm.check(replace(self.task, budget=rows))
+        except UsageError as error:
+            raise UsageError(f"with the {imported:,} imported rows, {error}") from None
 
     def manifest(self) -> dict[str, Any]:
         """Everything that decides the result's bits, as JSON values."""
@@ -105,6 +115,15 @@ class Job:
             "first_budget": self.options.budget,
             "environments": [environment],
         }
+
+
+def _check_size(problem: Problem, options: Options, rows: int) -> None:
+    width = sum(problem.schema.widths)
+    if options.runs * rows * width > MOST_VALUES:
+        raise UsageError(
+            f"runs x budget x {width} columns is over the limit of {MOST_VALUES:,} numbers; "
+            "lower the budget, or split the runs with first_run"
+        )
 
 
 def cpu_description() -> str:

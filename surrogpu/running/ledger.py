@@ -1,75 +1,112 @@
 """The running account of what was proposed and what came back."""
 
+from collections import Counter
+
 import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
-from surrogpu.algorithms.base import Archive, Designs, Status
+from surrogpu.algorithms.base import Archive, Status
 from surrogpu.ops.devices import empty
-from surrogpu.ops.trees import tree_map
-from surrogpu.problems import Problem
-from surrogpu.results.records import Causes, Records
+from surrogpu.ops.trees import padded, tree_map
+from surrogpu.results.records import IMPORTED, PROPOSED, Records, Stored
+from surrogpu.running.job import Job
 
 # Rows of the records: every run's slice of evaluations, or (run, evaluation) index pairs.
 Where = tuple[slice, slice] | tuple[Int64[Tensor, " rows"], Int64[Tensor, " rows"]]
 
 
 class Ledger:
-    """Records on the optimiser's device, with the designs in the unit cube beside them."""
+    """Records on the optimiser's device, with the designs in the unit cube beside them.
 
-    def __init__(self, problem: Problem, runs: int, capacity: int, device: torch.device) -> None:
-        widths = (problem.variables, problem.objectives, problem.constraints)
+    Rows come in rounds, which are alike for all runs. A round has one kind: `IMPORTED`, `STARTING`,
+    `INITIAL` or `PROPOSED`.
+    """
+
+    def __init__(self, job: Job, stored: Stored | None = None) -> None:
+        """`stored` is what an earlier process recorded."""
+        problem, runs = job.problem, job.options.runs
         self.problem = problem
-        self.records = Records.allocate(runs, capacity, widths, device)
+        size = stored.records.x.shape[1] if stored else 0
+        imported = int((stored.records.origin[0] == IMPORTED).sum()) if stored else 0
+        capacity = max(job.task.budget + imported, size)
+        self.records = Records.allocate(runs, capacity, problem.schema.widths, job.device)
         self.unit = (
             self.records.x
-            if problem.is_unit_cube
-            else empty((runs, capacity, problem.dimensions), "float64", device)
+            if problem.space.is_unit_cube
+            else empty((runs, capacity, job.task.variables), "float64", job.device)
         )
-        self.causes: Causes = {}
+        self.causes, self.extras = (stored.causes, stored.extras) if stored else ({}, {})
         # Evaluations per run before each round, and after the last.
         self.starts = [0]
-        # No result before this evaluation has arrived since the last round.
-        self._oldest_news = 0
+        self.kinds: list[int] = []
+        if stored:
+            tree_map(
+                lambda part, values: part[:, :size].copy_(values), self.records, stored.records
+            )
+            self._encode(slice(0, size))
+            self.starts += stored.records.round[0].bincount().cumsum(0).tolist()
+            self.kinds = stored.records.origin[0, self.starts[:-1]].clamp(max=PROPOSED).tolist()
+        # Rows per run of each kind.
+        self.counts: Counter[int] = Counter()
+        for kind, start, stop in zip(self.kinds, self.starts, self.starts[1:], strict=False):
+            self.counts[kind] += stop - start
+        # No result before this evaluation has arrived since the last proposal.
+        self._oldest_news = self._first_news(self.rounds)
 
     @property
     def size(self) -> int:
-        """Designs proposed per run."""
+        """Rows per run."""
         return self.starts[-1]
 
     @property
     def rounds(self) -> int:
-        """Rounds of proposals so far."""
-        return len(self.starts) - 1
+        """Rounds so far."""
+        return len(self.kinds)
 
-    def filled(self) -> Records:
+    def filled(self) -> Stored:
         """Views of the rows that are in use."""
-        return tree_map(lambda part: part[:, : self.size], self.records)
+        records = tree_map(lambda part: part[:, : self.size], self.records)
+        return Stored(records, self.causes, self.extras)
 
     def pending(self) -> Bool[Tensor, "runs evaluations"]:
         """Which designs await their result."""
         return self.records.status[:, : self.size] == Status.PENDING
 
-    def add(self, unit: Designs, origin: Tensor | int) -> None:
-        """Enter a round of designs as pending."""
-        records, rows = self.records, slice(self.size, self.size + unit.shape[1])
-        records.x[:, rows] = x = self.problem.decode(unit)
-        if self.unit is not records.x:
-            # Going back from the stored values gives a resumed run the very same bits.
-            self.unit[:, rows] = self.problem.encode(x)
+    def _encode(self, rows: slice) -> None:
+        # Going back from the stored values gives a resumed run the very same bits.
+        if self.unit is not self.records.x:
+            self.unit[:, rows] = self.problem.space.encode(self.records.x[:, rows])
+
+    def add(
+        self, x: Float[Tensor, "#runs designs variables"], kind: int, origin: Tensor | int = 0
+    ) -> Where:
+        """Enter a round of designs, in the user's units, as pending. Their origin is kind + origin."""
+        rows = slice(self.size, self.size + x.shape[1])
+        if kind == IMPORTED:
+            shared, capacity = self.unit is self.records.x, self.unit.shape[1] + x.shape[1]
+            self.records = tree_map(lambda part: padded(part, capacity), self.records)
+            self.unit = self.records.x if shared else padded(self.unit, capacity)
+        records = self.records
+        records.x[:, rows] = x
+        self._encode(rows)
         for part, blank in zip(
             records[1:-1], (torch.nan, torch.nan, Status.PENDING, self.rounds, -1), strict=True
         ):
             part[:, rows].fill_(blank)
-        records.origin[:, rows] = origin
-        self._oldest_news = rows.start
+        records.origin[:, rows] = kind + origin
+        if kind == PROPOSED:
+            self._oldest_news = rows.start
+        self.counts[kind] += x.shape[1]
+        self.kinds.append(kind)
         self.starts.append(rows.stop)
+        return slice(None), rows
 
     def finish(
         self,
         where: Where,
-        f: Float[Tensor, "*rows objectives"],
-        g: Float[Tensor, "*rows constraints"],
+        f: Float[Tensor, "*rows objectives"] | float,
+        g: Float[Tensor, "*rows constraints"] | float,
         status: Tensor | int,
     ) -> None:
         """Enter results. The status goes last, so that an interruption leaves the rows pending."""
@@ -80,31 +117,35 @@ class Ledger:
         self.records.known_from[where] = self.rounds
         self.records.status[where] = status
 
-    def archive(self, before_round: int, all_fresh: bool) -> Archive:
+    def reopen(self, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]) -> None:
+        """Make failed rows pending again."""
+        self.records.status[run, evaluation] = Status.PENDING
+        self.records.known_from[run, evaluation] = -1
+        for place in zip(run.tolist(), evaluation.tolist(), strict=True):
+            self.causes.pop(place, None)
+            self.extras.pop(place, None)
+
+    def archive(self, before_round: int) -> Archive:
         """What was known when that round was proposed, or is known now for the next."""
-        records, size = self.records, self.starts[before_round]
+        records, size, schema = self.records, self.starts[before_round], self.problem.schema
         status, oldest = records.status[:, :size], self._oldest_news
         if before_round < self.rounds:
             status = status * (records.known_from[:, :size] <= before_round)
-            oldest = self._first_known_from(before_round)
-        fresh = (
-            status != Status.PENDING
-            if all_fresh
-            else records.known_from[:, oldest:size] == before_round
+            oldest = self._first_news(before_round)
+        f, g = records.f[:, :size], records.g[:, :size]
+        fresh = self._is_news(before_round, oldest)
+        return Archive(
+            self.unit[:, :size], schema.minimised(f), schema.violations(f, g), status, fresh
         )
-        return Archive(self.unit[:, :size], records.f[:, :size], records.g[:, :size], status, fresh)
 
-    def _first_known_from(self, round_index: int) -> int:
-        size = self.starts[round_index]
-        news = (self.records.known_from[:, :size] == round_index).any(0).nonzero()
-        return min(self.starts[max(0, round_index - 1)], int(news[0]) if len(news) else size)
+    def _last_proposal(self, before_round: int) -> int:
+        return next((r for r in reversed(range(before_round)) if self.kinds[r] == PROPOSED), -1)
 
-    def restore(self, stored: Records, causes: Causes) -> None:
-        """Take over the records of an earlier process."""
-        size = stored.x.shape[1]
-        tree_map(lambda part, values: part[:, :size].copy_(values), self.records, stored)
-        if self.unit is not self.records.x:
-            self.unit[:, :size] = self.problem.encode(self.records.x[:, :size])
-        self.causes = causes
-        self.starts = [0, *stored.round[0].bincount().cumsum(0).tolist()]
-        self._oldest_news = self._first_known_from(self.rounds)
+    def _is_news(self, before_round: int, oldest: int) -> Bool[Tensor, "runs recent"]:
+        known_from = self.records.known_from[:, oldest : self.starts[before_round]]
+        return (known_from > self._last_proposal(before_round)) & (known_from <= before_round)
+
+    def _first_news(self, before_round: int) -> int:
+        news = self._is_news(before_round, 0).any(0).nonzero()
+        latest = self.starts[max(0, self._last_proposal(before_round))]
+        return min(latest, int(news[0])) if len(news) else latest

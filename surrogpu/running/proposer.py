@@ -3,48 +3,84 @@
 from dataclasses import replace
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
-from surrogpu.algorithms.base import Designs, State
+from surrogpu.algorithms.admission import admit, retreat_from_failures
+from surrogpu.algorithms.base import Archive, Designs, State
 from surrogpu.ops.fusion import compiling
 from surrogpu.ops.random import fork, run_keys
+from surrogpu.results.records import INITIAL, PROPOSED, STARTING
 from surrogpu.running.job import Job
 from surrogpu.running.ledger import Ledger
 
 
 class Proposer:
-    """Adds rounds to a ledger. A round is all initial design, or all proposals."""
+    """Adds rounds to a ledger: the starting designs, then the initial design, then proposals.
 
-    def __init__(self, job: Job, first_budget: int) -> None:
+    Starting designs and imported rows take the places of as many designs of the initial one.
+    """
+
+    def __init__(
+        self, job: Job, first_budget: int, starts: Float[Tensor, "designs variables"]
+    ) -> None:
         """The initial design follows the first budget, so that a larger one later leaves it alone."""
-        self._job = job
+        self._job, self._starts = job, starts.to(job.device)
         self._key = run_keys(job.options.seed, job.options.runs, job.options.first_run, job.device)
         first_task = replace(job.task, budget=first_budget)
-        self.design = job.algorithm.initial_design(first_task, fork(self._key, "design"))
+        self._design = job.algorithm.initial_design(first_task, fork(self._key, "design"))
+        costly = job.algorithm.uses_models and not job.problem.cheap
+        self._screens = costly or not job.task.space.is_box
         # The rounds that the state has seen, and the state: one value, so that they always agree.
         self.progress: tuple[int, State] = (
             0,
             job.algorithm.start(job.task, fork(self._key, "start")),
         )
 
+    def opening(self, ledger: Ledger) -> int:
+        """How many designs are still to come before the algorithm's own."""
+        return max(len(self._starts), self._design.shape[1] - ledger.size)
+
     def extend(self, ledger: Ledger, count: int) -> None:
-        """Enter `count` more designs for each run."""
-        stop = ledger.size + count
-        if ledger.size < self.design.shape[1]:
-            ledger.add(self.design[:, ledger.size : stop], origin=0)
+        """Enter `count` more designs for each run, or fewer if the space has no more."""
+        stop, space = ledger.size + count, self._job.task.space
+        if len(self._starts):
+            ledger.add(self._starts[None, :count], STARTING)
+            self._starts = self._starts[count:]
+        if (wanted := self._design[:, ledger.size : stop]).shape[1]:
+            x = self._admitted(wanted, ledger, spread=True)
+            if x.shape[1]:
+                ledger.add(space.decode(x), INITIAL)
+            if x.shape[1] < wanted.shape[1]:
+                return
         if ledger.size == stop:
             return
         for past in range(self.progress[0], ledger.rounds):
-            if ledger.starts[past] >= self.design.shape[1]:
+            if ledger.kinds[past] == PROPOSED:
                 # The stored designs stand. Only the state is wanted.
                 self.progress = past + 1, self._propose(ledger, past, ledger.starts[past + 1])[1]
-        x, state = self._propose(ledger, ledger.rounds, stop)
-        ledger.add(x, 1 + self._job.algorithm.origin(state, x.shape[1]))
-        self.progress = ledger.rounds, state
+        x, state, archive = self._propose(ledger, ledger.rounds, stop)
+        if self._job.algorithm.uses_models:
+            x = retreat_from_failures(x, archive)
+        if (x := self._admitted(x, ledger, spread=False)).shape[1]:
+            ledger.add(space.decode(x), PROPOSED, self._job.algorithm.origin(state, x.shape[1]))
+            self.progress = ledger.rounds, state
 
-    def _propose(self, ledger: Ledger, round_index: int, stop: int) -> tuple[Designs, State]:
+    def _admitted(self, x: Designs, ledger: Ledger, spread: bool) -> Designs:
+        if not self._screens:
+            return x
+        key = fork(fork(self._key, "admission"), ledger.size)
+        return admit(self._job.task, x, ledger.unit[:, : ledger.size], key, spread)
+
+    def _propose(
+        self, ledger: Ledger, round_index: int, stop: int
+    ) -> tuple[Designs, State, Archive]:
         job, start = self._job, ledger.starts[round_index]
-        archive = ledger.archive(round_index, all_fresh=start == self.design.shape[1])
+        archive = ledger.archive(round_index)
+        if job.algorithm.uses_models:
+            archive = archive.without_penalties()
         with torch.inference_mode(), compiling(job.compiled):
-            return job.algorithm.propose(
-                job.task, self.progress[1], archive, stop - start, fork(self._key, start)
-            )
+            key = fork(self._key, start)
+            return *job.algorithm.propose(
+                job.task, self.progress[1], archive, stop - start, key
+            ), archive

@@ -1,74 +1,47 @@
 """Saving a running optimisation to its directory, and picking it up again."""
 
-import json
+import os
+import tempfile
 import time
-import zipfile
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
-import filelock
 import numpy as np
 import pyarrow as pa
 import torch
-from jaxtyping import Bool
+from jaxtyping import Bool, Int64
 from torch import Tensor
 
-import surrogpu
 from surrogpu.algorithms.base import State, Status
 from surrogpu.errors import UsageError
-from surrogpu.ops.trees import leaves, with_leaves
-from surrogpu.results.records import Causes, Records
-from surrogpu.results.store import Store, replacing
-from surrogpu.results.tables import from_tables, to_table
+from surrogpu.evaluation.attempts import set_aside
+from surrogpu.results.records import IMPORTED, Stored
+from surrogpu.results.store import Store
+from surrogpu.results.tables import Layout
+from surrogpu.running.checkpoint import save_state
+from surrogpu.running.compatibility import check_directory
 from surrogpu.running.ledger import Ledger, Where
+from surrogpu.running.lock import claim
 
+AUTOSAVE_FOLDER = "surrogpu-results"
 # These only decide when files are written, never what a run proposes.
 BULK_SECONDS = 30.0
 REPLAY_SECONDS = 1.0
 LARGEST_JOURNAL = 16 * 2**20
-
-_MUST_MATCH = ("problem", "algorithm", "batch_size", "runs", "seed", "first_run")
-
-
-def differences(stored: Any, wanted: Any, path: str = "") -> Iterator[str]:
-    """Where two JSON values differ. A setting that only one side has is from another release."""
-    if isinstance(stored, dict) and isinstance(wanted, dict):
-        if stored.get("kind") != wanted.get("kind"):
-            stored, wanted = {"kind": stored.get("kind")}, {"kind": wanted.get("kind")}
-        for key in (key for key in wanted if key in stored):
-            yield from differences(stored[key], wanted[key], f"{path}.{key}".lstrip("."))
-    elif stored != wanted:
-        yield f"{path} is {json.dumps(stored)[:80]} there and {json.dumps(wanted)[:80]} here"
+# Results that can still be written, one by one, after the disk has filled up.
+_FRAMES_IN_RESERVE = 64
 
 
-def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]:
-    """The manifest to go on with in this directory. Another job's directory is refused."""
-    store = Store(directory)
-    if any(folder.exists() and not folder.is_dir() for folder in (directory, *directory.parents)):
-        raise UsageError(f"{directory} is a file, or lies in one; name a directory")
-    if not store.manifest_path.exists():
-        if store.parts_path.exists() or store.journal_path.exists():
-            raise UsageError(
-                f"{directory} holds evaluations but no manifest.json; name another directory"
-            )
-        return manifest
-    stored = store.read_manifest()
-    found = [text for key in _MUST_MATCH for text in differences(stored[key], manifest[key], key)]
-    if found:
-        raise UsageError(
-            f"{directory} holds another job ({'; '.join(found[:3])}); "
-            "repeat its settings to resume it, or name another directory"
-        )
-    environments = stored["environments"]
-    environments += [entry for entry in manifest["environments"] if entry not in environments]
-    return manifest | {
-        "first_budget": stored["first_budget"],
-        "budget": max(stored["budget"], manifest["budget"]),
-        "function": manifest["function"] or stored["function"],
-        "environments": environments,
-    }
+def fresh_directory(temporary: bool = False) -> Path:
+    """A new folder under the working one or, failing that, among the system's temporary files."""
+    with suppress(OSError):
+        if not temporary:
+            Path(AUTOSAVE_FOLDER).mkdir(exist_ok=True)
+            stamp = time.strftime("%Y-%m-%d-%H%M%S-")
+            return Path(tempfile.mkdtemp(prefix=stamp, dir=AUTOSAVE_FOLDER))
+    return Path(tempfile.mkdtemp(prefix="surrogpu-"))
 
 
 class Recorder:
@@ -77,7 +50,8 @@ class Recorder:
     # A later optimiser in this process takes a directory over, as when a notebook cell is rerun.
     _writers: ClassVar["WeakValueDictionary[Path, Recorder]"] = WeakValueDictionary()
 
-    def __init__(self, directory: Path, manifest: dict[str, Any]) -> None:
+    def __init__(self, directory: Path, manifest: dict[str, Any], same_function: bool) -> None:
+        """`stored` is what the directory holds already."""
         check_directory(directory, manifest)
         try:
             directory.mkdir(parents=True, exist_ok=True)
@@ -87,62 +61,106 @@ class Recorder:
             ) from None
         if (earlier := self._writers.get(directory)) is not None:
             earlier.release()
-        self._lock = filelock.SoftFileLock(directory / "writer.lock", thread_local=False)
-        try:
-            self._lock.acquire(timeout=1)
-        except filelock.Timeout:
-            raise UsageError(
-                f"another process is writing {directory}; wait for it, or, if it died on another "
-                f"machine, delete {self._lock.lock_file}"
-            ) from None
+        self._lock = claim(directory)
         self._writers[directory] = self
-        self.store = Store(directory)
-        self.manifest = check_directory(directory, manifest)
-        self._checkpoint = directory / "checkpoint.npz"
-        self._compacted_at = time.monotonic()
-        self._unsaved_work = 0.0
-        self._in_parquet = torch.zeros(manifest["runs"], 0, dtype=torch.bool, device="cpu")
+        self.store, self.directory = Store(directory), directory
+        self._reserve, self._reserved = directory / ".reserve", 0
+        self._compacted_at, self._unsaved_work = time.monotonic(), 0.0
+        try:
+            self.manifest = check_directory(directory, manifest)
+            self._layout = Layout(self.manifest)
+            self.stored = self._read(same_function)
+            self.store.write_manifest(self.manifest)
+        except BaseException:
+            self.release()
+            raise
 
     @property
     def is_open(self) -> bool:
         """Whether this is still the directory's writer."""
-        return self._lock.is_locked
+        return self._lock.is_locked and not self.was_taken
+
+    @property
+    def was_taken(self) -> bool:
+        """Whether another process took this one for dead, as it may after a long suspension."""
+        return self._lock.is_locked and self._lock.compromise is not None
 
     def release(self) -> None:
         """Stop being the writer."""
+        if self.is_open:
+            self._reserve.unlink(missing_ok=True)
         self._lock.release()
 
-    def open(self, same_function: bool) -> tuple[Records, Causes]:
-        """Write the manifest, and give what the directory holds already."""
+    def _read(self, same_function: bool) -> Stored:
         frames, parts = self.store.read_tables()
-        records, causes = from_tables(self.manifest, frames + parts)
-        if (
-            not same_function
-            and (records.status != Status.PENDING).any()
-            and self._function_changed()
-        ):
-            raise UsageError(
-                f"the function, or a value bound to it, has changed since {self.store.directory} was "
-                "written; pass same_function=True if the stored values still hold, or name another directory"
-            )
-        self._in_parquet = torch.zeros_like(records.status, dtype=torch.bool)
+        stored = self._layout.read(frames + parts)
+        self._in_parquet = torch.zeros_like(stored.records.status, dtype=torch.bool)
         for part in parts:
-            run = part["run"].to_numpy() - self.manifest["first_run"]
-            self._in_parquet.numpy()[run, part["evaluation"].to_numpy()] = True
-        self.store.write_manifest(self.manifest)
-        return records, causes
+            self._in_parquet.numpy()[self._layout.places(part)] = True
+        before = (
+            self.store.read_manifest()["function"] if self.store.manifest_path.exists() else None
+        )
+        if same_function or before in (None, self.manifest["function"]):
+            return stored
+        if ((stored.records.status != Status.PENDING) & (stored.records.origin != IMPORTED)).any():
+            raise UsageError(
+                f"the function or command, its template, or a value bound to it has changed since "
+                f"{self.directory} was written; pass same_function=True if the stored values still "
+                "hold, or name another directory"
+            )
+        # Nothing was recorded yet, so whatever the old function left behind need not stand.
+        self._set_aside(*(stored.records.status == Status.PENDING).nonzero(as_tuple=True))
+        return stored
 
-    def _function_changed(self) -> bool:
-        return self.store.read_manifest()["function"] not in (None, self.manifest["function"])
+    def _set_aside(self, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]) -> None:
+        if self.store.work_path.exists():
+            for identity in (evaluation * self.manifest["runs"] + run).tolist():
+                set_aside(self.store.work_path / str(identity))
 
     def _table(self, ledger: Ledger, wanted: Bool[Tensor, "runs evaluations"]) -> pa.Table:
-        return to_table(self.manifest, ledger.records, ledger.causes, wanted)
+        return self._layout.table(ledger.filled(), *wanted.nonzero(as_tuple=True))
+
+    def keep_reserve(self, ledger: Ledger, designs: int) -> None:
+        """Hold disk space for the results of this many designs, before they are paid for."""
+        columns = sum(ledger.problem.schema.widths) + 10
+        size = columns * (256 * _FRAMES_IN_RESERVE + 8 * designs)
+        if self._reserved < size:
+            try:
+                # Zeros would take no room on a file system that compresses.
+                self._reserve.write_bytes(os.urandom(size))
+            except OSError as error:
+                self._reserve.unlink(missing_ok=True)
+                error.add_note(
+                    f"Every finished evaluation is in {self.directory}. Make room, and resume."
+                )
+                raise
+            self._reserved = size
 
     def journal(self, ledger: Ledger, where: Where) -> None:
-        """Put these rows on disk now."""
-        wanted = torch.zeros_like(ledger.records.status[:, : ledger.size], dtype=torch.bool)
-        wanted[where] = True
-        self.store.append(self._table(ledger, wanted))
+        """Put these rows on disk now, in the reserve's place if the disk is full."""
+        run, evaluation = where
+        if isinstance(run, slice) or isinstance(evaluation, slice):
+            every = torch.ones_like(ledger.records.status[where])
+            run, offset = every.nonzero(as_tuple=True)
+            evaluation = offset + where[1].start  # type: ignore[union-attr]
+        table = self._layout.table(ledger.filled(), run, evaluation)
+        try:
+            self.store.append(table)
+        except OSError:
+            self._reserve.unlink(missing_ok=True)
+            self._reserved = 0
+            self.store.append(table)
+
+    def reopen(
+        self, ledger: Ledger, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]
+    ) -> None:
+        """Store that these rows are pending again. A crash midway leaves them failed."""
+        self._set_aside(run, evaluation)
+        self.journal(ledger, (run, evaluation))
+        gone = np.zeros((self.manifest["runs"], ledger.size), bool)
+        gone[run.numpy(), evaluation.numpy()] = True
+        self.store.filter_parts(lambda part: ~gone[self._layout.places(part)])
+        self._in_parquet &= ~torch.from_numpy(gone[:, : self._in_parquet.shape[1]])
 
     def tidy(self, ledger: Ledger, progress: tuple[int, State], work: float) -> None:
         """After a round that took `work` seconds to propose, write whatever is due."""
@@ -151,7 +169,8 @@ class Recorder:
         if overdue or self.store.journal_size > LARGEST_JOURNAL:
             self.compact(ledger)
         if overdue or (self._unsaved_work > REPLAY_SECONDS and not ledger.problem.cheap):
-            self.save_state(*progress)
+            save_state(self.directory, *progress)
+            self._unsaved_work = 0.0
 
     def compact(self, ledger: Ledger) -> None:
         """Move every finished row to Parquet, and leave the pending ones in the journal."""
@@ -170,24 +189,13 @@ class Recorder:
         self.store.reset_journal(waiting)
         self._compacted_at = time.monotonic()
 
-    def save_state(self, rounds: int, state: State) -> None:
-        """Keep the algorithm's state after that many rounds. It only spares a resume the replay."""
-        arrays = {f"leaf{i}": leaf.cpu().numpy() for i, leaf in enumerate(leaves(state))}
-        with replacing(self._checkpoint) as file:
-            np.savez(
-                file, allow_pickle=False, rounds=rounds, version=surrogpu.__version__, **arrays
-            )
-        self._unsaved_work = 0.0
-
-    def load_state(self, start: State, most_rounds: int, device: torch.device) -> tuple[int, State]:
-        """The kept state and its round count, or (0, start) if there is none that fits."""
-        try:
-            with np.load(self._checkpoint, allow_pickle=False) as saved:
-                names = [f"leaf{i}" for i in range(len(leaves(start)))]
-                fits = saved["version"] == surrogpu.__version__ and len(saved) == len(names) + 2
-                if fits and saved["rounds"] <= most_rounds:
-                    tensors = [torch.from_numpy(saved[name]).to(device) for name in names]
-                    return int(saved["rounds"]), with_leaves(start, tensors)
-        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
-            pass
-        return 0, start
+    def close(self, ledger: Ledger, progress: tuple[int, State]) -> None:
+        """Compact, keep the state, and free the directory."""
+        # The journal of a costly problem is whole as it is, so a full disk may leave it there.
+        with suppress(*([] if ledger.problem.cheap else [OSError])):
+            try:
+                self._reserve.unlink(missing_ok=True)
+                self.compact(ledger)
+                save_state(self.directory, *progress)
+            finally:
+                self.release()

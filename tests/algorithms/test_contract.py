@@ -39,7 +39,7 @@ def algorithm(request, quick):
 @pytest.fixture
 def problem(algorithm):
     try:
-        algorithm.check(algorithms.Task(4, 2, 1, 40))
+        algorithm.check(algorithms.Task(surrogpu.problems.get("zdt1").space, 2, 1, 40))
     except UsageError:
         return surrogpu.Problem(lambda x: function(x)[0], variables=BOUNDS, objectives=2)
     return surrogpu.Problem(function, variables=BOUNDS, objectives=2, constraints=1)

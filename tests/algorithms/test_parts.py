@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import surrogpu
-from surrogpu import algorithms, ops
+from surrogpu import Real, algorithms, ops
 from surrogpu.algorithms import (
     AdaptiveRadii,
     Archive,
@@ -19,9 +19,10 @@ from surrogpu.algorithms.evolution import Scored
 from surrogpu.algorithms.infill import Offer
 from surrogpu.algorithms.trust_region import Radii
 from surrogpu.errors import UsageError
+from surrogpu.problems.space import Space
 
 KEY = ops.run_keys(0, 1)
-TASK = Task(variables=1, objectives=2, constraints=1, budget=100)
+TASK = Task(Space([Real(0, 1)]), objectives=2, constraints=1, budget=100)
 
 
 def rows(values):

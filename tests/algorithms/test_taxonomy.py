@@ -5,12 +5,13 @@ import pytest
 import torch
 
 import surrogpu
-from surrogpu import algorithms, ops
+from surrogpu import Real, algorithms, ops
 from surrogpu.algorithms import Archive, MultiModalGA, NichedGA, Task
 from surrogpu.algorithms.evolution import Scored
 from surrogpu.algorithms.moead_ego import tchebycheff_improvement
 from surrogpu.algorithms.selection_error import random_folds, selection_error
 from surrogpu.errors import UsageError
+from surrogpu.problems.space import Space
 
 KEY = ops.run_keys(0, 1)
 
@@ -36,7 +37,7 @@ def archive_of(x, f, g):
     ],
 )
 def test_each_framework_fits_as_many_models_as_the_taxonomy_says(rand, name, models):
-    framework, task = algorithms.get(name), Task(4, 2, 3, 500)
+    framework, task = algorithms.get(name), Task(Space([Real(0, 1)] * 4), 2, 3, 500)
     archive = archive_of(rand(1, 30, 4), rand(1, 30, 2), rand(1, 30, 3) - 0.7)
     view = framework.targets.view(task, archive, framework.default_batch(task), KEY)
     assert sum(group.shape[2] for group in view.groups.values()) == models

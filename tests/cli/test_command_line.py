@@ -123,7 +123,10 @@ def test_each_job_of_a_multirun_has_its_own_folder(run):
         ("problem=zdt1 problem.variables=1", "variables must be a whole number from 2"),
         ("problem=zdt1 algorithm.indicator=igd", "'hv' or 'asf'"),
         ("+experiment=zdt algorithms=[nsga2,typo]", "unknown algorithm 'typo'"),
-        ("problem=osy algorithm=krvea", "krvea cannot handle constraints; use tr_nsga2"),
+        (
+            "problem=osy algorithm=krvea",
+            "krvea cannot handle constraints or thresholds; use tr_nsga2",
+        ),
         ("problem=zdt1 algorithm.surrogate=sklearn.svm.SVX", "choose from: .*sklearn.svm.SVR"),
         ("problem=zdt1 algorithm=m3_2 algorithm.evolution=nsga2", "needs evolution=.*mm_rga"),
         ("problem=zdt1 --budget 10", "write budget=VALUE"),

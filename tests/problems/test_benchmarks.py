@@ -25,7 +25,7 @@ def test_values_match_pymoo(rand, name, options):
     sizes = {"n_var": problem.variables} if "variables" in problem.options else {}
     theirs = get_problem(name, **sizes, **({"n_obj": problem.objectives} if "dtlz" in name else {}))
     np.testing.assert_allclose([problem.lower, problem.upper], [theirs.xl, theirs.xu], atol=1e-20)
-    x = problem.decode(rand(500, problem.variables))
+    x = problem.space.decode(rand(500, problem.variables))
     for ours, expected in zip(
         problem.evaluate(x), theirs.evaluate(x.numpy(), return_values_of=["F", "G"]), strict=True
     ):

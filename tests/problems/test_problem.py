@@ -15,7 +15,7 @@ BOX = [(0, 1), (2, 5)]
         ({"variables": (0, 1)}, "pair per variable"),
         ({"variables": [(2, 2)]}, "every variable is fixed"),
         ({"variables": []}, "number of variables"),
-        ({"variables": [(0, 1), (3, 2)]}, "variable 1 has bounds"),
+        ({"variables": [(0, 1), (3, 2)]}, "variable x2: bounds"),
         ({"variables": [(0, np.inf)]}, "must be finite"),
         ({"variables": [(np.nan, 1)]}, "must be finite"),
         ({"objectives": 0}, "objectives must be"),
@@ -56,9 +56,9 @@ def test_arrays_lists_and_flat_columns_are_taken(rand):
 
 def test_decoding_meets_the_bounds_exactly_and_keeps_a_fixed_variable():
     problem = Problem(variables=[(0.1, 0.7), (-3e-9, 1e12), (4, 4)], objectives=1)
-    x = problem.decode(torch.tensor([[0.0] * 2, [1.0] * 2], dtype=torch.float64))
+    x = problem.space.decode(torch.tensor([[0.0] * 2, [1.0] * 2], dtype=torch.float64))
     assert x.tolist() == [list(problem.lower), list(problem.upper)]
-    assert problem.encode(x).tolist() == [[0, 0], [1, 1]]
+    assert problem.space.encode(x).tolist() == [[0, 0], [1, 1]]
 
 
 def test_unknown_names_and_options_list_the_choices():

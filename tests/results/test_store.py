@@ -48,12 +48,12 @@ def test_pandas_opens_it_in_one_line_and_nothing_is_pickled(tmp_path):
     assert torch.equal(
         torch.tensor(frame.filter(regex=r"^f\d").to_numpy()).view(3, 250, 2), result.f
     )
-    pd.testing.assert_frame_equal(frame, result.to_frame())
+    pd.testing.assert_frame_equal(frame.drop(columns="extras"), result.to_frame())
     assert (
         pq.read_schema(next((tmp_path / "out/evaluations.parquet").iterdir())).metadata[
             b"surrogpu_format"
         ]
-        == b"1"
+        == b"2"
     )
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "manifest.json",

@@ -12,8 +12,7 @@ from pymoo.problems import get_problem
 import surrogpu
 from surrogpu import Optimizer, Problem, optimize
 from surrogpu.errors import UsageError
-from surrogpu.running import optimizer as optimizer_module
-from surrogpu.running import recorder
+from surrogpu.running import recorder, saving
 
 BOX = {"variables": [(-1.0, 1.0), (0.0, 4.0), (2.0, 2.0)], "objectives": 2}
 
@@ -134,7 +133,7 @@ def test_an_exception_never_takes_finished_evaluations_with_it(capsys):
 
 def test_slow_evaluations_are_saved_unless_the_user_opts_out(monkeypatch):
     assert optimize(Problem(two_bowls, **BOX), "nsga2", budget=300).directory is None
-    monkeypatch.setattr(optimizer_module, "AUTOSAVE_SECONDS", 0)
+    monkeypatch.setattr(saving, "AUTOSAVE_SECONDS", 0)
     assert (
         optimize(Problem(two_bowls, **BOX), "nsga2", budget=300, autosave=False).directory is None
     )

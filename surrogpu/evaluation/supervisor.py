@@ -1,0 +1,78 @@
+"""Runs one external command, and records how it ended.
+
+This is a process of its own, so the time limit holds and the ending is recorded even if the driver
+dies. It reads its job as JSON on standard input, and is started by path, without the package.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+_GRACE_SECONDS = 2.0
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGTERM)
+        process.wait(_GRACE_SECONDS)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
+    with (folder / "stdout.txt").open("wb") as out, (folder / "stderr.txt").open("wb") as err:
+        try:
+            process = subprocess.Popen(
+                job["arguments"],
+                cwd=folder,
+                env=os.environ | {"SURROGPU_ID": folder.name},
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            return {"error": f"cannot start {job['arguments'][0]}: {error}"}
+    try:
+        return {"code": process.wait(job["timeout"])}
+    except subprocess.TimeoutExpired:
+        return {"error": f"timed out after {job['timeout']:g} s"}
+    finally:
+        if process.poll() is None:
+            _end_group(process)
+
+
+def main() -> None:
+    """If an earlier supervisor is running this evaluation, wait for it."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    job = json.load(sys.stdin)
+    folder = Path(job["folder"])
+    with filelock.SoftFileLease(folder.with_suffix(".lock"), lease_duration=job["lease"]):
+        if (folder / "exit.json").exists():
+            return
+        if folder.exists():
+            folder.rename(folder.with_suffix(f".interrupted{time.time_ns()}"))
+        folder.mkdir()
+        for name, content in job["files"].items():
+            (folder / name).write_bytes(content.encode("latin-1"))
+        began = time.monotonic()
+        ending = _run(job, folder) | {"seconds": time.monotonic() - began}
+        with (draft := folder / ".exit.draft").open("w") as file:
+            json.dump(ending, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(folder / "exit.json")
+
+
+if __name__ == "__main__":
+    main()

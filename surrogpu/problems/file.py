@@ -1,0 +1,70 @@
+"""A problem in a YAML file."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+from ruamel.yaml import YAML, YAMLError
+
+from surrogpu.errors import UsageError, unknown
+from surrogpu.evaluation.command import Command
+
+LARGEST_FILE = 2**20
+_OWN_KEYS = ["name", "variables", "objectives", "constraints", "require", "noisy", "vectorised"]
+_COMMAND_KEYS = ["template", "output", "timeout", "temporary_codes", "parse"]
+
+
+def problem_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The arguments of `Problem`. Paths in the file are relative to it."""
+    path = Path(path).expanduser().absolute()
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise UsageError(f"{path} is over the limit of 1 MiB for a problem file")
+        # YAML 1.2, in which 1e-3 is a number and `no` is a word.
+        content = YAML(typ="safe", pure=True).load(path)
+    except OSError as error:
+        raise UsageError(f"cannot read {path} ({error.strerror}); check the path") from None
+    except YAMLError as error:
+        reason = " ".join(str(error).split("To suppress")[0].split())
+        raise UsageError(f'{reason}; quote texts such as ">= 1" and "{{{{name}}}}"') from None
+    if not isinstance(content, dict) or not {"variables", "objectives"} <= content.keys():
+        raise UsageError(f"{path} must have the keys variables and objectives")
+    keys = [*_OWN_KEYS, "function", "command", *(_COMMAND_KEYS if "command" in content else [])]
+    for key in content.keys() - keys:
+        raise unknown(f"key in {path.name}", key, keys)
+    if {"function", "command"} <= content.keys():
+        raise UsageError(f"{path} has both a function and a command; keep one")
+
+    content = {key: value for key, value in content.items() if value is not None}
+    for key in content.keys() & {"function", "parse"}:
+        content[key] = _imported(content[key], path.parent)
+    if "command" in content:
+        options = {key: content.pop(key) for key in _COMMAND_KEYS if key in content}
+        content["function"] = Command(content.pop("command"), here=path.parent, **options)
+    return {"name": path.stem, "variables": None, "objectives": None} | content
+
+
+def _imported(reference: object, folder: Path) -> Callable[..., Any]:
+    """The function at "model.py:simulate" or "package.module:simulate"."""
+    place, _, name = str(reference).rpartition(":")
+    if not place:
+        raise UsageError(f"write a function as model.py:simulate, not {reference!r}")
+    file = folder / place if place.endswith(".py") else None
+    if file and not file.is_file():
+        raise UsageError(f"there is no {file}; its path is relative to the problem file")
+    if (home := str(file.parent if file else folder)) not in sys.path:
+        sys.path.insert(0, home)
+    module = importlib.import_module(file.stem if file else place)
+    if file:
+        if not file.samefile(module.__file__ or folder):
+            raise UsageError(f"another module named {file.stem} is loaded already; rename {file}")
+        # Another machine's worker would not find the file on its path.
+        cloudpickle.register_pickle_by_value(module)
+    if not callable(function := getattr(module, name, None)):
+        own = [key for key, value in vars(module).items() if callable(value)]
+        raise unknown(f"function in {place}", name, own)
+    return function

@@ -1,0 +1,281 @@
+"""The one outer loop: ask, evaluate, tell."""
+
+import math
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from surrogpu.errors import OutageError, UsageError
+from surrogpu.evaluation.attempts import call, drop_receipt, read_receipt, set_aside
+from surrogpu.evaluation.command import Command
+from surrogpu.evaluation.outcome import Outcome, one_line
+from surrogpu.problems.returns import Outputs, returned_outputs
+from surrogpu.results.result import Result
+from surrogpu.running.interrupts import Interrupts
+from surrogpu.running.optimizer import NOT_FINITE, Optimizer
+from surrogpu.running.streak import Streak
+from surrogpu.running.trials import Trials
+from surrogpu.running.workers import Workers
+from surrogpu.settings import Count, Settings, Whole
+
+# A design that has taken this many workers with it is the cause.
+_MOST_KILLS = 3
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 600.0
+
+
+class Policy(Settings):
+    """How evaluations are run. `optimize` describes each."""
+
+    workers: Annotated[Count, Field(le=10_000)] | None = None
+    executor: Executor | None = None
+    asynchronous: bool = False
+    retries: Whole = 0
+    lost_retries: Whole = 6
+    failure_streak: Count | None = None
+    retry_failed: bool = False
+    time_limit: Annotated[float, Field(gt=0)] | None = None
+    callback: Callable[[Result], Any] | None = None
+
+    def slots(self) -> int | None:
+        """How many evaluations may run at once, if that is known."""
+        slots = self.workers or getattr(self.executor, "_max_workers", None)
+        if self.asynchronous and not slots:
+            raise UsageError(
+                "asynchronous needs workers=N, the number of evaluations to keep running"
+            )
+        return slots
+
+
+class _Call(NamedTuple):
+    """Designs for one call of the function, with its attempts so far."""
+
+    trials: Trials
+    failures: int = 0
+    losses: int = 0
+    kills: int = 0
+    not_before: float = 0.0
+
+
+class Runner:
+    """Spends an optimiser's budget."""
+
+    def __init__(self, optimizer: Optimizer, policy: Policy, on_result: Callable[[], Any]) -> None:
+        self._optimizer, self._policy, self._on_result = optimizer, policy, on_result
+        self._problem = problem = optimizer.job.problem
+        self._is_command = isinstance(problem.function, Command)
+        parallel = policy.workers or policy.executor
+        self._slots = policy.slots() or (sys.maxsize if parallel else 1)
+        self._workers = (
+            Workers(problem, self._slots, policy.executor) if parallel or self._is_command else None
+        )
+        self._queue: deque[_Call] = deque()
+        self._running: dict[Future[Outcome], _Call] = {}
+        self._deadline = time.monotonic() + (policy.time_limit or math.inf)
+        self._stopped = False
+        # What to raise once the evaluations that still run have come in.
+        self._error: BaseException | None = None
+        self._last_failure = Outcome("failed", cause=NOT_FINITE)
+        if policy.retry_failed:
+            optimizer.retry()
+        self._streak = Streak(optimizer.ledger, policy.failure_streak)
+
+    def run(self) -> None:
+        """Until the budget is spent or the job is stopped. Whatever has finished is saved."""
+        optimizer = self._optimizer
+        if self._is_command and not optimizer.directory:
+            optimizer.saving.afresh(optimizer.ledger, temporary=not optimizer.saving.autosave)
+        with Interrupts() as interrupts:
+            try:
+                self._enqueue(optimizer.pending())
+                while self._step(interrupts):
+                    pass
+                if self._error is None and self._streak.is_too_long(at_end=optimizer.done):
+                    self._error = self._outage()
+                if self._error is not None:
+                    if self._streak.is_too_long(at_end=True):
+                        optimizer.retry(self._streak.ids)
+                    raise self._error
+            except BaseException:
+                try:
+                    self._keep_successes()
+                finally:
+                    optimizer.saving.rescue(optimizer.ledger)
+                raise
+            finally:
+                if self._workers:
+                    self._workers.close(list(self._running), self._folder)
+
+    @property
+    def _folder(self) -> Path | None:
+        recorder = self._optimizer.saving.recorder
+        return recorder.store.work_path if recorder and not self._problem.cheap else None
+
+    def _place(self, trials: Trials) -> Path | None:
+        return self._folder / str(int(trials.ids)) if self._folder and len(trials) == 1 else None
+
+    def _enqueue(self, trials: Trials) -> None:
+        together = self._problem.vectorised and not self._workers
+        if together and self._folder and any(self._folder.glob("*.json")):
+            together = False
+        self._queue += map(_Call, ([trials] if trials else []) if together else trials.singly())
+
+    def _step(self, interrupts: Interrupts) -> bool:
+        """Start what can be started, then take in what finishes. False once nothing is left."""
+        policy, now = self._policy, time.monotonic()
+        going = not self._stopped and self._error is None and now < self._deadline
+        free = self._slots - len(self._running)
+        if going and free and not self._queue and (policy.asynchronous or not self._running):
+            self._enqueue(self._optimizer.ask(self._count(free)))
+        ready = next((i for i, item in enumerate(self._queue) if item.not_before <= now), None)
+        if going and free and ready is not None:
+            item = self._queue[ready]
+            del self._queue[ready]
+            self._start(item, interrupts)
+            return True
+        waits = going and free and bool(self._queue)
+        pause = (
+            min(self._deadline, *(item.not_before for item in self._queue)) - now if waits else None
+        )
+        if self._workers and self._running:
+            done, _ = interrupts.allow(wait, self._running, pause, FIRST_COMPLETED)
+            for future in done:
+                self._settle(self._running.pop(future), self._workers.outcome(future))
+            return True
+        interrupts.allow(time.sleep, pause) if pause else None
+        return bool(waits)
+
+    def _count(self, free: int) -> int:
+        """Designs to ask for per run. Unless the user set the batch, it fills all the workers."""
+        job, to_fill = self._optimizer.job, -(-free // self._optimizer.job.options.runs)
+        if self._policy.asynchronous:
+            return to_fill
+        fills = self._policy.slots() and not job.options.batch_size and job.batch_size < to_fill
+        return max(self._optimizer.default_count(), to_fill if fills else 1)
+
+    def _start(self, item: _Call, interrupts: Interrupts) -> None:
+        optimizer, place = self._optimizer, self._place(item.trials)
+        if (recorder := optimizer.saving.recorder) and not self._problem.cheap:
+            try:
+                recorder.keep_reserve(optimizer.ledger, len(item.trials))
+            except OSError as error:
+                self._error = error
+                return
+        (argument,) = self._problem.arguments(item.trials.x)
+        if self._workers:
+            place.parent.mkdir(exist_ok=True) if place else None
+            try:
+                self._running[self._workers.submit(argument, place)] = item
+            except OutageError as error:
+                self._error = error
+        else:
+            earlier = read_receipt(place) if place else None
+            self._settle(item, earlier or interrupts.allow(call, self._problem.function, argument))
+
+    def _settle(self, item: _Call, outcome: Outcome) -> None:
+        """Record the outcome, or queue another attempt."""
+        trials, outputs = item.trials, None
+        if outcome.kind == "returned":
+            try:
+                outputs = returned_outputs(self._problem.schema, len(trials), outcome.value)
+            except UsageError as error:
+                if not self._streak.successes and outcome.value is not None:
+                    self._refuse(trials, error)
+                    return
+                outcome = Outcome.of(error)
+        if outputs is not None:
+            self._record(
+                item, outputs, Outcome("failed", cause=NOT_FINITE, seconds=outcome.seconds)
+            )
+        elif self._problem.cheap and isinstance(outcome.value, BaseException):
+            raise outcome.value
+        elif outcome.kind == "temporary" or (
+            outcome.kind == "killed" and item.kills + 1 < _MOST_KILLS
+        ):
+            self._lost(item, outcome)
+        elif len(trials) > 1:
+            # Only calling it for each design shows which ones are at fault.
+            self._queue.extendleft(map(_Call, reversed(trials.singly())))
+        else:
+            self._record(item, Outputs.blank(self._problem.schema, 1), outcome)
+
+    def _refuse(self, trials: Trials, error: UsageError) -> None:
+        """A command's folder stays, so that a mended `parse` can read it."""
+        if place := self._place(trials):
+            drop_receipt(place)
+            if place.is_dir():
+                error = UsageError(f"{error} (in {place}; delete that to run the command again)")
+        self._error = error
+
+    def _record(self, item: _Call, outputs: Outputs, failure: Outcome) -> None:
+        trials, failed = item.trials, []
+        if not math.isfinite(outputs.f.sum() + outputs.g.sum()):
+            good = (outputs.f.isfinite().all(1) & outputs.g.isfinite().all(1)).cpu()
+            failed = trials.ids[~good].tolist()
+            if failed and item.failures < self._policy.retries:
+                self._again(item._replace(trials=trials.take(~good), failures=item.failures + 1))
+                trials, outputs, failed = trials.take(good), outputs.take(good.nonzero()[:, 0]), []
+        if not trials:
+            return
+        if self._workers:
+            self._optimizer.saving.count_time(self._optimizer.ledger, failure.seconds)
+        self._optimizer.enter(trials.ids, outputs, one_line(failure.cause))
+        if place := self._place(trials):
+            drop_receipt(place)
+        self._streak.note(len(trials) - len(failed), failed)
+        if failed:
+            self._last_failure = failure
+            if self._error is None and self._streak.is_too_long():
+                self._error = self._outage()
+        self._on_result()
+        if self._policy.callback and self._policy.callback(self._optimizer.result()):
+            self._stopped = True
+
+    def _again(self, item: _Call) -> None:
+        if place := self._place(item.trials):
+            set_aside(place)
+        self._queue.append(item)
+
+    def _lost(self, item: _Call, outcome: Outcome) -> None:
+        delay = min(_FIRST_WAIT * 3 ** min(item.losses, 20), _LONGEST_WAIT)
+        kills = item.kills + (outcome.kind == "killed")
+        self._again(
+            item._replace(losses=item.losses + 1, kills=kills, not_before=time.monotonic() + delay)
+        )
+        if item.losses >= self._policy.lost_retries and self._error is None:
+            self._error = OutageError(
+                f"evaluation {int(item.trials.ids[0])} was lost {item.losses + 1} times in a row "
+                f"({outcome.cause}); the same call resumes, and a larger lost_retries waits longer"
+            )
+
+    def _outage(self) -> BaseException:
+        failure, count = self._last_failure, len(self._streak.ids)
+        which = f"the last {count}" if self._streak.successes else f"all of the first {count}"
+        advice = (
+            f"{which} evaluations failed, so the job has stopped ({failure.cause}); the same call "
+            f"tries them again, and failure_streak={10 * count} goes on if the designs are at fault"
+        )
+        raised = failure.value if isinstance(failure.value, BaseException) else None
+        if raised and not self._streak.successes:
+            raised.add_note(f"surrogpu: {advice}")
+            return raised
+        error = OutageError(advice if raised else f"{advice}\n{failure.detail}".strip())
+        error.__cause__ = raised
+        return error
+
+    def _keep_successes(self) -> None:
+        """On the way out. A failure at this moment may be the interruption's doing."""
+        self._policy = self._policy.model_copy(update={"callback": None})
+        for future in [
+            future for future in self._running if future.done() and not future.cancelled()
+        ]:
+            item = self._running.pop(future)
+            if future.exception() is None and future.result().kind == "returned":
+                self._settle(item, future.result())
+            elif place := self._place(item.trials):
+                set_aside(place)

@@ -1,0 +1,1 @@
+"""Tables that people edit: DataFrames, and CSV and Excel files."""
