@@ -1,0 +1,1 @@
+"""How good a front each optimiser finds with few evaluations."""
