@@ -7,7 +7,16 @@ import warnings
 from importlib import import_module
 from importlib.metadata import version
 
-SUITES = ["nsga2_single", "nsga2", "kriging", "svr_nsga2", "tr_nsga2", "algorithms", "interfaces"]
+SUITES = [
+    "nsga2_single",
+    "nsga2",
+    "kriging",
+    "svr_nsga2",
+    "tr_nsga2",
+    "algorithms",
+    "interfaces",
+    "workers",
+]
 PEERS = ["torch", "pymoo", "pygmo", "evox", "evomo", "botorch", "scikit-learn", "pysamoo"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 
@@ -49,3 +51,19 @@ def rand():
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command_line(monkeypatch, capsys):
+    # The CUDA tests run where there is no Hydra.
+    from hydra.core.global_hydra import GlobalHydra
+
+    from surrogpu.cli.main import main
+
+    def command(line):
+        GlobalHydra.instance().clear()
+        monkeypatch.setattr(sys, "argv", ["surrogpu", *line.split()])
+        main()
+        return capsys.readouterr().out
+
+    return command

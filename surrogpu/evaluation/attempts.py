@@ -1,9 +1,11 @@
 """Calling a Python function. A worker leaves a receipt, which outlives a driver that dies."""
 
 import json
+import os
+import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,9 @@ from surrogpu.evaluation.outcome import Outcome, plain
 
 # A lock whose holder is on another machine counts as dead once it has not been renewed for this long.
 LEASE_SECONDS = 20.0
+
+# Held while a worker of ours evaluates.
+_busy: "threading.Lock | None" = None
 
 
 def call(function: Callable[[Any], Any], argument: Any) -> Outcome:
@@ -40,9 +45,23 @@ def _unpacked(pickled: bytes) -> Portable:
     return Portable(cloudpickle.loads(pickled))
 
 
+def end_with_driver(driver: int) -> None:
+    """Make this worker end when its driver has died, once it has left its last receipt."""
+    global _busy
+    _busy = busy = threading.Lock()
+
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(0.5)
+        with busy:
+            os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def call_in_worker(portable: Portable, argument: Any, place: Path | None) -> Outcome:
     """An evaluation that an earlier driver's worker has begun is waited for, not repeated."""
-    with ExitStack() as held:
+    with _busy or nullcontext(), ExitStack() as held:
         if place:
             # A worker on another machine may not see the directory.
             with suppress(OSError):

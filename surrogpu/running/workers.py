@@ -1,5 +1,6 @@
 """Where evaluations run: in this process, in workers of ours, or in the user's executor."""
 
+import os
 import re
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 from surrogpu.errors import OutageError, UsageError
-from surrogpu.evaluation.attempts import Portable, call_in_worker
+from surrogpu.evaluation.attempts import Portable, call_in_worker, end_with_driver
 from surrogpu.evaluation.command import Command, end_running
 from surrogpu.evaluation.outcome import Outcome
 from surrogpu.problems import Problem
@@ -17,8 +18,6 @@ from surrogpu.problems import Problem
 # What executors raise when a worker dies: the standard library's, loky's, Dask's and submitit's.
 _DEATHS = {"BrokenExecutor", "KilledWorker", "UncompletedJobError", "WorkerLostError"}
 _CRASH = re.compile(r"SIG(?:SEGV|ABRT|BUS|FPE|ILL)|EXIT\(\d+\)")
-# An idle worker ends after this long, so that none outlives a driver that was killed.
-_IDLE_SECONDS = 300
 
 
 class Workers:
@@ -57,9 +56,10 @@ class Workers:
                 ) from error
         import loky
 
-        process = (
-            self._idle.pop() if self._idle else loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
-        )
+        if not self._idle:
+            watch = {"initializer": end_with_driver, "initargs": (os.getpid(),)}
+            self._idle.append(loky.ProcessPoolExecutor(1, **watch))
+        process = self._idle.pop()
         try:
             future: Future[Outcome] = process.submit(*work, argument, place)
         except BrokenExecutor:

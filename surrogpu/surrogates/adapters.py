@@ -3,7 +3,7 @@
 import pydoc
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -24,7 +24,9 @@ Predictor = Callable[[Tensor], Tensor]
 def seeded_globals(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators that outside code reads, and put them back afterwards."""
     numpy_state = np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.device("cpu"):
+    # A device context slows every torch call down.
+    on_cpu = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), on_cpu:
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             with torch.cuda.device(device):

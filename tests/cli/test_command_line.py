@@ -8,26 +8,13 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from hydra.core.global_hydra import GlobalHydra
 
 import surrogpu
-from surrogpu.cli.main import main
 
 
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def command(line):
-        GlobalHydra.instance().clear()
-        monkeypatch.setattr(sys, "argv", ["surrogpu", *line.split()])
-        main()
-        return capsys.readouterr().out
-
-    return command
-
-
-def test_the_main_job_in_small(run):
+def test_the_main_job_in_small(command_line):
     line = "+experiment=zdt problems=[zdt1,zdt3] budget=130 runs=4 directory=study"
-    printed = run(line)
+    printed = command_line(line)
     assert re.search(r"Running on (cpu|cuda)", printed)
     assert re.search(r"zdt1 +[\d.]+ - +[\d.]+ - +[\d.]+ \*", printed)
     assert surrogpu.load("study/zdt3/svr_nsga2").f.shape == (4, 130, 2)
@@ -39,11 +26,11 @@ def test_the_main_job_in_small(run):
     report = Path("study/report.html").read_text()
     assert report.count('<div class="figure">') == 8
     assert not re.search(r"<(script|img)[^>]* src=", report.split("<script>")[0])
-    assert run(line) == printed
+    assert command_line(line) == printed
 
 
-def test_one_job_is_the_librarys_and_takes_settings(run):
-    run(
+def test_one_job_is_the_librarys_and_takes_settings(command_line):
+    command_line(
         "problem=dtlz2 problem.variables=5 algorithm=nsga2 algorithm.population=10 budget=40 seed=3 directory=one title='<b>'"
     )
     expected = surrogpu.optimize(
@@ -81,16 +68,16 @@ def test_one_job_is_the_librarys_and_takes_settings(run):
         ),
     ],
 )
-def test_the_reproductions_in_small(run, line, table, expected):
-    run(f"{line} runs=3 directory=study")
+def test_the_reproductions_in_small(command_line, line, table, expected):
+    command_line(f"{line} runs=3 directory=study")
     assert re.search(expected, Path(f"study/tables/{table}.csv").read_text())
     assert "toprule" in Path(f"study/tables/{table}.tex").read_text()
     assert "|--" in Path(f"study/tables/{table}.md").read_text()
     assert ('s_asm, median run"' in Path("study/report.html").read_text()) == ("s_asm" in line)
 
 
-def test_any_search_with_a_scikit_learn_regressor(run):
-    run(
+def test_any_search_with_a_scikit_learn_regressor(command_line):
+    command_line(
         "problem=dtlz2 algorithm=svr_nsga2 algorithm.evolution=rvea algorithm.surrogate=sklearn.neighbors.KNeighborsRegressor algorithm.parameters={n_neighbors:2} budget=120 directory=one"
     )
     described = surrogpu.load("one").manifest["algorithm"]
@@ -98,8 +85,8 @@ def test_any_search_with_a_scikit_learn_regressor(run):
     assert described["surrogate"]["parameters"] == {"n_neighbors": 2}
 
 
-def test_each_job_of_a_multirun_has_its_own_folder(run):
-    run("-m problem=tnk algorithm=random seed=1,2 budget=3 directory=sweep")
+def test_each_job_of_a_multirun_has_its_own_folder(command_line):
+    command_line("-m problem=tnk algorithm=random seed=1,2 budget=3 directory=sweep")
     assert sorted(surrogpu.load(path).manifest["seed"] for path in Path("sweep").glob("*/")) == [
         1,
         2,
@@ -135,23 +122,25 @@ def test_each_job_of_a_multirun_has_its_own_folder(run):
         ("problem=zdt1 budget=[", "budget"),
     ],
 )
-def test_a_mistake_gets_one_line_and_nothing_is_written(run, capsys, tmp_path, line, message):
+def test_a_mistake_gets_one_line_and_nothing_is_written(
+    command_line, capsys, tmp_path, line, message
+):
     with pytest.raises(SystemExit, match="2"):
-        run(line)
+        command_line(line)
     (printed,) = capsys.readouterr().err.splitlines()
     assert re.search(message, printed)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_users_config_is_used_or_refused_but_never_ignored(run, capsys):
+def test_a_users_config_is_used_or_refused_but_never_ignored(command_line, capsys):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/own.yaml").write_text(
         "# @package _global_\nproblems: [bnh]\nalgorithms: [{name: nsga2, label: small, population: 4}]\nbudget: 8\n"
     )
-    assert "small" in run("--config-dir mine +experiment=own directory=own")
+    assert "small" in command_line("--config-dir mine +experiment=own directory=own")
     Path("mine/experiment/own.yaml").rename("mine/experiment/zdt.yaml")
     with pytest.raises(SystemExit):
-        run("--config-dir mine +experiment=zdt")
+        command_line("--config-dir mine +experiment=zdt")
     assert "rename it" in capsys.readouterr().err
 
 
