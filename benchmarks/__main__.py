@@ -16,6 +16,7 @@ SUITES = [
     "algorithms",
     "interfaces",
     "workers",
+    "sweeps",
 ]
 PEERS = ["torch", "pymoo", "pygmo", "evox", "evomo", "botorch", "scikit-learn", "pysamoo"]
 

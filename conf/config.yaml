@@ -17,10 +17,19 @@ first_run: null
 batch_size: null
 device: null
 compile: null
+memory: null
 directory: out/${now:%Y-%m-%d-%H%M%S}
 title: null
 scoring: general
 processes: 1
+
+# Settings to fold into the runs, as in sweep.crossover_eta=[2,20], and splitting runs over jobs.
+sweep: {}
+samples: null
+shards: null
+shard: null
+# What `merge` reads, if not the directory.
+sources: null
 
 # For a problem file of your own.
 action: run
@@ -36,8 +45,12 @@ warm_start: null
 same_function: null
 count: null
 file: null
+correct: null
 
 hydra:
+  callbacks:
+    failures:
+      _target_: surrogpu.cli.jobs.FailureWatch
   job:
     name: surrogpu
     chdir: false
@@ -56,12 +69,13 @@ hydra:
         python -m surrogpu ask problem=lab.yaml budget=40 count=4 directory=out/lab
         python -m surrogpu tell file=out/lab/ask-001.csv directory=out/lab
         python -m surrogpu report directory=out/lab
+        python -m surrogpu merge directory=out/sweep
         python -m surrogpu +experiment=zdt
         python -m surrogpu problem=osy algorithm=tr_nsga2 budget=500 runs=11 directory=out/osy
         python -m surrogpu problem=dtlz2 problem.variables=12 algorithm=svr_nsga2 algorithm.generations=3
 
       $APP_CONFIG_GROUPS
-      Options (null is the default: budget=500, runs=1, seed=0, device=auto, compile=auto):
+      Options (null is the default: budget=500 for built-in problems, runs=1, seed=0, device=auto, compile=auto):
 
       $CONFIG
       The same command with the same directory resumes. --hydra-help lists Hydra's own flags.

@@ -7,11 +7,14 @@ if TYPE_CHECKING:
     from surrogpu import algorithms, ops, problems, surrogates
     from surrogpu.errors import TemporaryError
     from surrogpu.evaluation.command import Command
+    from surrogpu.evaluation.slurm import SubmititExecutor
     from surrogpu.problems import Choice, Integer, Limit, Objective, Problem, Real
     from surrogpu.results import indicators
+    from surrogpu.results.merging import merge
     from surrogpu.results.result import Result, load
     from surrogpu.running.optimize import optimize
     from surrogpu.running.optimizer import Optimizer
+    from surrogpu.running.sweeps import sweep
 
 __version__ = "0.2.0"
 
@@ -25,14 +28,17 @@ __all__ = [
     "Problem",
     "Real",
     "Result",
+    "SubmititExecutor",
     "TemporaryError",
     "algorithms",
     "indicators",
     "load",
+    "merge",
     "ops",
     "optimize",
     "problems",
     "surrogates",
+    "sweep",
 ]
 
 # Names load on first use, so that `python -m surrogpu --help` answers without importing torch.
@@ -43,6 +49,9 @@ _HOMES = {
     "TemporaryError": "errors",
     "Result": "results.result",
     "indicators": "results",
+    "SubmititExecutor": "evaluation.slurm",
+    "merge": "results.merging",
+    "sweep": "running.sweeps",
     "load": "results.result",
     "optimize": "running.optimize",
 }

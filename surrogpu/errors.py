@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# Where a job of a sweep leaves its traceback.
+ERROR_FILE = "error.txt"
+
 
 class UsageError(ValueError):
     """Bad input. The message is one line that names the cause and the fix."""

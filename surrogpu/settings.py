@@ -1,7 +1,7 @@
 """Frozen, validated settings: the base of every algorithm, and of the parts that it is made of."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Self, get_args
 
@@ -132,7 +132,7 @@ class Settings(BaseModel):
         inner = {name: value for name, value in changes.items() if name not in dict(own)}
         return own._map_parts(lambda part: part._replace(inner))
 
-    def for_runs(self, runs: list[int]) -> Self:
+    def for_runs(self, runs: Sequence[int]) -> Self:
         """The settings of these runs only."""
         own = {
             name: tuple(value[run] for run in runs)

@@ -40,7 +40,7 @@ HELD_OUT: Builders = {
     "disc_brake": lambda: as_problem(DiscBrake()),
 }
 MIXED: Builders = {"vessel": mixed.vessel, "beam": mixed.beam, "shelves": mixed.shelves}
-NOISY = ["zdt1", "zdt2_shifted", "vehicle_safety"]
+NOISY = ["zdt1", "vehicle_safety"]
 
 
 @cache

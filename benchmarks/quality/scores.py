@@ -24,22 +24,22 @@ class Trial(NamedTuple):
     seed: int
 
 
-def read(path: Path) -> pandas.DataFrame:
+def read() -> pandas.DataFrame:
     columns = [*Trial._fields, "runs", "missing", "seconds"]
-    return pandas.read_csv(path) if path.exists() else pandas.DataFrame(columns=columns)
+    return pandas.read_csv(KEPT) if KEPT.exists() else pandas.DataFrame(columns=columns)
 
 
-def record(path: Path, trial: Trial, run: Callable[[], Tensor]) -> None:
+def record(trial: Trial, run: Callable[[Trial], Tensor]) -> None:
     """Unless it is there already. `run` gives each run's designs; seconds are of CPU time per run."""
-    if trial in set(read(path)[list(Trial._fields)].itertuples(index=False, name=None)):
+    if trial in set(read()[list(Trial._fields)].itertuples(index=False, name=None)):
         return
     began = time.process_time()
-    designs = run()
+    designs = run(trial)
     seconds = round((time.process_time() - began) / len(designs), 3)
     scores = [float(f"{cases.missing(trial.problem, x):.5g}") for x in designs]
     rows = [
         trial._asdict() | {"runs": len(designs), "missing": score, "seconds": seconds}
         for score in scores
     ]
-    pandas.DataFrame(rows).to_csv(path, mode="a", header=not path.exists(), index=False)
+    pandas.DataFrame(rows).to_csv(KEPT, mode="a", header=not KEPT.exists(), index=False)
     print(*trial, f"missing {pandas.Series(scores).median():.3g} in {seconds} s", flush=True)

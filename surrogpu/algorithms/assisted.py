@@ -117,7 +117,7 @@ class Assisted(Planner):
         if (most := self.surrogate.most_points) and task.budget > most:
             raise UsageError(
                 f"{self.surrogate.kind} is limited to {most:,} evaluations per run; "
-                "lower the budget, or use svr_nsga2 or nsga2"
+                "lower the budget, or use auto, svr_nsga2 or nsga2"
             )
 
     def _check_parts(self) -> None:
@@ -230,6 +230,10 @@ class Assisted(Planner):
         first, second, *_ = *(model.memory for model in models.values()), state.memories[1]
         state = AssistedState((first, second), self.search.remember(search_state, proposed))
         return x, Forecast(f, proposed.violation, picks.aims, asf), state
+
+    def dense_systems(self, task: Task) -> int:
+        """A surrogate with a limit on its points factorises them all."""
+        return 3 * task.budget**2 if self.surrogate.most_points else super().dense_systems(task)
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """Each round breeds a population in every generation."""

@@ -91,7 +91,7 @@ class Archive:
         """`f` with zeros in the invalid rows."""
         return masked(self.f, self.valid)
 
-    def for_runs(self, runs: Int64[Tensor, " chosen"]) -> "Archive":
+    def for_runs(self, runs: Int64[Tensor, " chosen"] | slice) -> "Archive":
         """Only these runs."""
         return Archive(*(part[runs] for part in (self.x, self.f, self.g, self.status, self.fresh)))
 
@@ -118,6 +118,8 @@ class Algorithm(Settings):
 
     # Whether it fits models, which a penalty value would ruin.
     uses_models: ClassVar[bool] = True
+    # Whether it judges for itself how near a failure a design may be.
+    models_failures: ClassVar[bool] = False
     handles_constraints: ClassVar[bool] = True
     fewest_objectives: ClassVar[int] = 1
 
@@ -126,6 +128,10 @@ class Algorithm(Settings):
     @abstractmethod
     def default_batch(self, task: Task) -> int:
         """Evaluations per run and round, unless the user says otherwise."""
+
+    def batch_after(self, task: Task, evaluations: int) -> int:
+        """The default batch, for an algorithm in which it grows."""
+        return self.default_batch(task)
 
     @abstractmethod
     def initial_design(self, task: Task, key: Key) -> Designs:
@@ -159,11 +165,25 @@ class Algorithm(Settings):
         """Variables bred in one run, which decides whether compiling pays."""
         return 0
 
+    def working_numbers(self, task: Task, batch: int) -> int:
+        """A generous estimate of the numbers that one run holds at once while it proposes."""
+        outputs = task.objectives + task.constraints
+        if not self.uses_models:
+            return 60 * max(batch, 100, task.variables) * (task.variables + outputs)
+        candidates = (
+            60 * max(batch, 100, 10 * task.variables) * (task.variables + 50 * task.objectives)
+        )
+        return candidates + 20 * task.budget * (task.variables + outputs) + self.dense_systems(task)
+
+    def dense_systems(self, task: Task) -> int:
+        """Entries of the square matrices that one run's models keep, with their temporaries."""
+        return 4 * (task.objectives + task.constraints) * min(task.budget, 600) ** 2
+
     def refuse_constraints(self, task: Task) -> None:
         """For an algorithm that has no rule for them."""
         if task.constraints:
             raise Unsuitable(
-                f"{self.name or self.kind} cannot handle constraints or thresholds; use tr_nsga2 or gs_asm"
+                f"{self.name or self.kind} cannot handle constraints or thresholds; use auto or tr_nsga2"
             )
 
     def refuse_objectives(self, task: Task, fewest: int, most: int = 32) -> None:
@@ -171,5 +191,5 @@ class Algorithm(Settings):
         if not fewest <= task.objectives <= most:
             raise Unsuitable(
                 f"{self.name or self.kind} handles {fewest} to {most} objectives, not "
-                f"{task.objectives}; use tr_nsga2 or nsga2"
+                f"{task.objectives}; use auto or nsga2"
             )

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from surrogpu.algorithms.assisted import Assisted
+from surrogpu.algorithms.auto import Auto
 from surrogpu.algorithms.base import Algorithm
 from surrogpu.algorithms.csea import CSEA
 from surrogpu.algorithms.decomposition import MOEAD, NSGA3, RVEA
@@ -32,7 +33,7 @@ from surrogpu.errors import UsageError, unknown
 from surrogpu.ops.repeats import EXACT
 from surrogpu.surrogates import SVR, Kriging
 
-DEFAULT = "tr_nsga2"
+DEFAULT = "auto"
 
 # Roy et al.'s searches start from nothing, and their code runs NSGA-II for 300 generations. With the
 # slides' 100, a round never gets closer to the front than one such search can. The slides do not say
@@ -114,6 +115,7 @@ def parego() -> Assisted:
 
 
 RECIPES: dict[str, Callable[[], Algorithm]] = {
+    "auto": Auto,
     "random": RandomSearch,
     "nsga2": Direct,
     "nsga3": lambda: Direct(evolution=NSGA3()),

@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 from tqdm import tqdm
 
 from surrogpu.cli.plan import Entry, plan
+from surrogpu.cli.sweeps import is_sweep, run_sweeps
 from surrogpu.errors import UsageError
 from surrogpu.results.comparison import Contest
 from surrogpu.results.papers import SCORINGS
@@ -31,7 +32,8 @@ def _resolved(config: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
     first = entries[0].job
     budgets = {entry.job.task.budget for entry in entries}
     shared = {"device": str(first.device), "budget": budgets.pop() if len(budgets) == 1 else None}
-    return config | dict(first.options) | shared | {"jobs": jobs}
+    options = {key: value for key, value in first.options if key in config}
+    return config | options | shared | {"jobs": jobs}
 
 
 def _run_job(entry: Entry, progress: bool | str) -> None:
@@ -70,6 +72,12 @@ def _run_jobs(config: dict[str, Any], entries: list[Entry]) -> None:
 def run_experiment(config: dict[str, Any]) -> None:
     """Jobs that the directory holds already are resumed, or simply read."""
     entries = plan(config)
+    if is_sweep(config):
+        run_sweeps(
+            config,
+            [(e.job.problem, e.job.algorithm, dict(e.job.options), e.directory) for e in entries],
+        )
+        return
     root = Path(str(config["directory"])).expanduser()
     environment = entries[0].job.manifest()["environments"][0]
     print(

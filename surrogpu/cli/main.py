@@ -18,6 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from surrogpu.cli.jobs import as_job
 from surrogpu.errors import OutageError, UsageError, unknown
 
 _GROUPS = ("algorithm", "problem", "experiment")
@@ -29,8 +30,9 @@ _OF_RUNNING |= {"retry_failed", "time_limit"}
 _ACTIONS = {
     "run": _OF_PROBLEM_FILES | _OF_RUNNING,
     "ask": _OF_PROBLEM_FILES | {"count", "file"},
-    "tell": {"same_function", "file"},
+    "tell": {"same_function", "correct", "file"},
     "report": {"file"},
+    "merge": {"sources"},
 }
 
 
@@ -41,7 +43,15 @@ def _mistakes_as_one_line() -> Iterator[None]:
     except (UsageError, HydraException, OmegaConfBaseException) as error:
         print(f"surrogpu: {_explain(error)}", file=sys.stderr)
         sys.exit(2)
-    except OutageError as error:
+    except RuntimeError as error:
+        # submitit's error for a job that Slurm ended.
+        if type(error).__name__ == "UncompletedJobError":
+            error = OutageError(
+                f"{str(error).splitlines()[0]} Others may still run; once they have ended, the "
+                f"same command does what is missing"
+            )
+        if not isinstance(error, OutageError):
+            raise
         print(f"surrogpu: {error}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
@@ -49,21 +59,17 @@ def _mistakes_as_one_line() -> Iterator[None]:
         sys.exit(130)
 
 
-@hydra.main(version_base="1.3", config_path="pkg://surrogpu.conf", config_name="config")
-def _run(config: DictConfig) -> None:
-    # Hydra adds lines of its own to any error that leaves this function.
-    with _mistakes_as_one_line():
-        settings = cast("dict[str, Any]", OmegaConf.to_container(config, resolve=True))
+def _job(config: DictConfig) -> None:
+    """What a launcher sends to other processes."""
+    settings = cast("dict[str, Any]", OmegaConf.to_container(config, resolve=True))
+    hydra_config = HydraConfig.get()
+    is_one_of_many = hydra_config.mode == RunMode.MULTIRUN
+    # Hydra adds lines of its own to any error that leaves a single job.
+    with as_job(hydra_config, settings) if is_one_of_many else _mistakes_as_one_line():
         if "experiment" in settings:
             raise UsageError("an experiment's file must begin with the line: # @package _global_")
         for key in settings.keys() - set(_top_level_keys()):
             raise unknown("option", key, ["experiment", *_top_level_keys()])
-        hydra_config = HydraConfig.get()
-        if hydra_config.mode == RunMode.MULTIRUN:
-            # Each job of a sweep gets a folder of its own, named after its overrides.
-            folder = _folder_name(hydra_config.overrides.task)
-            settings["directory"] = str(Path(str(settings["directory"]), folder))
-
         if _is_study(settings):
             from surrogpu.cli.study import run_study
 
@@ -91,11 +97,6 @@ def _is_study(settings: dict[str, Any]) -> bool:
     return is_study
 
 
-def _folder_name(overrides: list[str]) -> str:
-    kept = sorted(text.lstrip("+") for text in overrides if not text.startswith("directory="))
-    return re.sub(r"[^\w=.,+-]", "_", ",".join(kept))
-
-
 def _top_level_keys() -> list[str]:
     defaults = OmegaConf.create(files("surrogpu.conf").joinpath("config.yaml").read_text())
     keys = [str(key) for key in defaults if key not in ("defaults", "hydra")]
@@ -118,7 +119,7 @@ def _prepared(arguments: list[str]) -> Iterator[str]:
             yield f"++problem.file={_quoted(value)}"
         elif key in _PATHS and value and not value.startswith(("'", '"')):
             yield f"{key}={_quoted(value)}"
-        elif assigns and re.fullmatch(r"(algorithm|problem)\.\w+", key):
+        elif assigns and re.fullmatch(r"(algorithm|problem|sweep)\.\w+", key):
             yield f"++{argument}"
         elif assigns and key == "experiment":
             yield f"+{argument}"
@@ -162,4 +163,4 @@ def main() -> None:
         argparse.ArgumentParser._check_help = lambda *_: None
     with _mistakes_as_one_line():
         sys.argv[1:] = list(_prepared(sys.argv[1:]))
-        _run()
+        hydra.main("pkg://surrogpu.conf", "config", version_base="1.3")(_job)()

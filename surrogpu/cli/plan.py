@@ -11,7 +11,7 @@ from surrogpu.results.papers import SCORINGS
 from surrogpu.running.compatibility import check_directory
 from surrogpu.running.job import Job, Options
 
-BUDGET = 500
+_BUDGET = 500
 
 
 class Entry(NamedTuple):
@@ -76,7 +76,7 @@ def plan(config: dict[str, Any]) -> list[Entry]:
         )
     _refuse_typos(config)
     chosen_algorithms = _choices(config, "algorithm", [DEFAULT])
-    given = {key: config[key] for key in Options.model_fields if config[key] is not None}
+    given = {key: config[key] for key in Options.model_fields if config.get(key) is not None}
     if config["scoring"] not in SCORINGS:
         raise unknown("scoring", config["scoring"], SCORINGS)
     if type(config["processes"]) is not int or config["processes"] < 1:
@@ -87,9 +87,7 @@ def plan(config: dict[str, Any]) -> list[Entry]:
 
     entries = []
     for problem_label, problem_options in chosen_problems.items():
-        options = Options(
-            **given | {"budget": given.get("budget") or problem_options.get("budget", BUDGET)}
-        )
+        options = Options(**{"budget": problem_options.get("budget", _BUDGET)} | given)
         wishes = problem_options.get("settings", {})
         problem = problems.get(**_without(problem_options, "budget", "settings"))
         for label, entry in chosen_algorithms.items():

@@ -1,6 +1,5 @@
 """A user's own problem from the command line: run it, ask, tell, or report."""
 
-from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm
 from surrogpu.algorithms.recipes import DEFAULT
-from surrogpu.cli.plan import BUDGET
+from surrogpu.cli.sweeps import is_sweep, run_merge, run_sweeps
 from surrogpu.errors import UsageError
 from surrogpu.problems import Problem
 from surrogpu.results.result import Result, load
@@ -26,6 +25,11 @@ def _given(config: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: config[name] for name in names if config.get(name) is not None}
 
 
+def _manifest(directory: Path) -> dict[str, Any] | None:
+    store = Store(directory)
+    return store.read_manifest() if store.manifest_path.exists() else None
+
+
 def _problem(config: dict[str, Any], manifest: dict[str, Any] | None) -> Problem:
     given = config.get("problem") or {}
     if given.keys() == {"file"}:
@@ -35,39 +39,28 @@ def _problem(config: dict[str, Any], manifest: dict[str, Any] | None) -> Problem
     described = manifest["problem"]
     if "benchmark" in described or None in described["require"]:
         raise UsageError(f"the problem in {config['directory']} needs code; tell it from Python")
+    print(
+        f"The problem is as stored in {config['directory']}; problem=FILE checks it against a file."
+    )
     return Problem(**described)
 
 
-def _changes(stored: dict[str, Any], usual: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The settings that turn one described algorithm into another, or a step towards it."""
-    for key in stored.keys() & usual.keys() - {"kind"}:
-        if not (isinstance(stored[key], dict) and isinstance(usual[key], dict)):
-            yield from [(key, stored[key])] if stored[key] != usual[key] else []
-        elif stored[key].get("kind") != usual[key].get("kind"):
-            yield key, stored[key].get("kind")
-        else:
-            yield from _changes(stored[key], usual[key])
-
-
-def _algorithm(config: dict[str, Any], manifest: dict[str, Any] | None) -> Algorithm:
-    given = config.get("algorithm") or {}
-    if given or not manifest:
-        return algorithms.get(**{"name": DEFAULT} | given)
-    algorithm = algorithms.get(manifest["name"])
-    # A part that is swapped has settings of its own.
-    for _ in range(3):
-        algorithm = algorithm.replace(**dict(_changes(manifest["algorithm"], algorithm.describe())))
-    return algorithm
+def _algorithm(config: dict[str, Any]) -> Algorithm | None:
+    return (
+        algorithms.get(**{"name": DEFAULT} | config["algorithm"])
+        if config.get("algorithm")
+        else None
+    )
 
 
 def _optimizer(config: dict[str, Any], directory: Path) -> Optimizer:
     """What the command leaves out is as the directory has it."""
-    store = Store(directory)
-    begun = store.manifest_path.exists() or config["action"] == "tell"
-    manifest = store.read_manifest() if begun else None
+    manifest = (
+        Store(directory).read_manifest() if config["action"] == "tell" else _manifest(directory)
+    )
     options = _given(manifest or {}, *Options.model_fields)
     options |= _given(config, *Options.model_fields, *OF_OPTIMIZER) | {"directory": directory}
-    return Optimizer(_problem(config, manifest), _algorithm(config, manifest), **options)
+    return Optimizer(_problem(config, manifest), _algorithm(config), **options)
 
 
 def _ask(config: dict[str, Any], directory: Path) -> None:
@@ -93,7 +86,7 @@ def _tell(config: dict[str, Any], directory: Path) -> None:
     if not config["file"]:
         raise UsageError("tell needs the sheet with the results, as in file=results.csv")
     with _optimizer(config, directory) as optimizer:
-        counts = tell_sheet(optimizer, Path(config["file"]))
+        counts = tell_sheet(optimizer, Path(config["file"]), config["correct"] is True)
         print(f"Rows: {', '.join(f'{n} {what}' for what, n in counts.items()) or 'none'}.")
         _progress(optimizer)
     _summarise(optimizer.result())
@@ -107,13 +100,17 @@ def _progress(optimizer: Optimizer) -> None:
 
 
 def _run(config: dict[str, Any], directory: Path) -> None:
-    problem, algorithm = _problem(config, None), _algorithm(config, None)
+    problem, algorithm = _problem(config, None), _algorithm(config)
     if problem.function is None:
         raise UsageError(f"{problem.name} has no function or command; add one, or use ask and tell")
     options = _given(config, *Options.model_fields, *Policy.model_fields, *OF_OPTIMIZER)
+    options = _given(_manifest(directory) or {}, "budget") | options | {"directory": directory}
     print(f"Saving to {directory}", flush=True)
-    options = {"budget": BUDGET} | options | {"directory": directory}
-    _summarise(optimize(problem, algorithm, progress=True, **options))
+    if is_sweep(config):
+        del options["directory"]
+        run_sweeps(config, [(problem, algorithm or algorithms.get(DEFAULT), options, directory)])
+    else:
+        _summarise(optimize(problem, algorithm, progress=True, **options))
 
 
 def _summarise(result: Result, path: str | None = None) -> None:
@@ -128,5 +125,7 @@ def run_study(config: dict[str, Any]) -> None:
     directory = Path(str(config["directory"])).expanduser()
     if config["action"] == "report":
         _summarise(load(directory), config["file"])
+    elif config["action"] == "merge":
+        run_merge(config)
     else:
         {"run": _run, "ask": _ask, "tell": _tell}[config["action"]](config, directory)

@@ -90,7 +90,11 @@ class Command:
         }
         # A file beside the problem does not hide a program of that name, unless it is one.
         if 0 in self._local and not os.access(self._local[0], os.X_OK):
-            self._local.pop(0)
+            program = self._local.pop(0)
+            if os.sep in self.arguments[0] or not shutil.which(self.arguments[0]):
+                raise UsageError(
+                    f"{program} is not executable; use chmod +x, or name its interpreter"
+                )
 
     def check(self, variables: Collection[str]) -> None:
         """Refuse a placeholder that names nothing, or that a shell would interpret."""

@@ -20,8 +20,8 @@ def minimise(
     active: Bool[Tensor, " problems"],
     steps: int,
     tolerance: float,
-) -> Points:
-    """The best point of each active problem after at most `steps` calls of `objective`.
+) -> tuple[Points, Float[Tensor, " problems"]]:
+    """Each active problem's best point and value after at most `steps` calls of `objective`.
 
     `objective` gives values and gradients. Each call tries one point per problem, which is kept or
     leads to a shorter try, so no line search is shared. A problem stops once its next move
@@ -64,4 +64,4 @@ def minimise(
         value = torch.where(kept, trial_value, value)
         point = torch.where(kept.unsqueeze(1), trial, point)
         gradient = torch.where(kept.unsqueeze(1), trial_gradient, gradient)
-    return point
+    return point, value

@@ -36,10 +36,16 @@ def _salt(label: str | int) -> int:
     return int.from_bytes(blake2b(repr(label).encode(), digest_size=8).digest(), signed=True)
 
 
-def run_keys(seed: int, runs: int, first_run: int = 0, device: torch.device | str = "cpu") -> Key:
-    """The keys of runs `first_run`, `first_run + 1`, ... of a seed."""
+def run_keys(
+    seed: int,
+    runs: int,
+    first_run: int = 0,
+    device: torch.device | str = "cpu",
+    streams: int | None = None,
+) -> Key:
+    """The keys of runs `first_run`, `first_run + 1`, ... of a seed, repeating after `streams`."""
     index = torch.arange(first_run, first_run + runs, device=device)
-    return scramble(scramble(index) + _salt(seed))
+    return scramble(scramble(index % streams if streams else index) + _salt(seed))
 
 
 def fork(key: Key, label: str | int) -> Key:

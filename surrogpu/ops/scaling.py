@@ -28,6 +28,17 @@ def mean_and_deviation(values: Rows, valid: Bool[Tensor, "runs points"]) -> tupl
     return mean, _or_one((squares / (count - 1).clamp(min=1)).sqrt(), mean)
 
 
+def quantile(values: Rows, valid: Bool[Tensor, "runs points"], share: float) -> Columns:
+    """The value that this share of each column is below, rounded down to a row; 0 if there is none."""
+    row = (
+        ((valid.sum(1) - 1).clamp(min=0) * share)
+        .long()
+        .view(-1, 1, 1)
+        .expand(-1, 1, values.shape[2])
+    )
+    return masked(values, valid, torch.inf).sort(1).values.gather(1, row).nan_to_num(posinf=0.0)
+
+
 def _or_one(spread: Columns, magnitude: Columns) -> Columns:
     # The threshold is relative, so that outputs in tiny units are scaled like any others.
     return torch.where(spread > 1e-13 * magnitude.abs(), spread, 1.0)

@@ -30,7 +30,8 @@ def problem_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise UsageError(f"cannot read {path} ({error.strerror}); check the path") from None
     except YAMLError as error:
         reason = " ".join(str(error).split("To suppress")[0].split())
-        raise UsageError(f'{reason}; quote texts such as ">= 1" and "{{{{name}}}}"') from None
+        fix = "keep one" if "duplicate" in reason else 'quote texts such as ">= 1" and "{{name}}"'
+        raise UsageError(f"{reason}; {fix}") from None
     if not isinstance(content, dict) or not {"variables", "objectives"} <= content.keys():
         raise UsageError(f"{path} must have the keys variables and objectives")
     keys = [*_OWN_KEYS, "function", "command", *(_COMMAND_KEYS if "command" in content else [])]

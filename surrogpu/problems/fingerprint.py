@@ -1,7 +1,10 @@
 """Noticing that a function has changed since its values were stored."""
 
+import dis
 import inspect
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +23,39 @@ def source_of(function: Callable[..., Any]) -> str:
     except (OSError, TypeError):
         return ""
     return text + _plain_values(bound)
+
+
+def settings_of(function: Callable[..., Any]) -> str:
+    """The numbers and texts in a closure, or in the attributes of the object that is called.
+
+    Lists, dicts and names with an underscore are left out: they tend to be logs and caches.
+    """
+    if isinstance(function, partial):
+        return settings_of(function.func)
+    owner = getattr(function, "__self__", None if inspect.isroutine(function) else function)
+    values = dict(getattr(owner, "__dict__", {}))
+    if inspect.isfunction(function) and function.__closure__:
+        with suppress(ValueError):
+            values |= inspect.getclosurevars(function).nonlocals
+        counters = {
+            op.argval for op in dis.get_instructions(function) if op.opname == "STORE_DEREF"
+        }
+    else:
+        code = getattr(
+            function if inspect.ismethod(function) else type(function).__call__, "__code__", None
+        )
+        counters = (
+            {op.argval for op in dis.get_instructions(code) if op.opname == "STORE_ATTR"}
+            if code
+            else set()
+        )
+    return json.dumps(
+        {
+            name: value
+            for name, value in sorted(values.items())
+            if isinstance(value, int | float | str) and name not in counters and name[0] != "_"
+        }
+    )
 
 
 def _plain_values(value: object, depth: int = 3) -> str:

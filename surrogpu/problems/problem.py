@@ -1,6 +1,7 @@
 """A problem: its variables and outputs, and how it is evaluated."""
 
 import hashlib
+import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,13 +14,23 @@ from torch import Tensor
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.command import Command
 from surrogpu.ops.devices import resolve_device
-from surrogpu.problems.fingerprint import source_of
+from surrogpu.problems.fingerprint import settings_of, source_of
 from surrogpu.problems.returns import Rows, returned_outputs
 from surrogpu.problems.rules import Rule
 from surrogpu.problems.schema import Schema
 from surrogpu.problems.space import Space
 
 Requirement = str | Callable[[Any], Any]
+
+
+def _check_signature(function: Callable[[Any], Any]) -> None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None)
+    except TypeError:
+        raise UsageError(
+            "the function gets one argument: the design as a dict by name, or for a list of bounds "
+            "a tensor of designs; for keywords, pass lambda design: function(**design)"
+        ) from None
 
 
 class Problem:
@@ -74,6 +85,8 @@ class Problem:
         self.device: torch.device | None = resolve_device(device)
         if isinstance(function, Command):
             function.check(self.schema.variables)
+        elif inspect.isfunction(function):
+            _check_signature(function)
 
         self.require = list(require) if isinstance(require, list | tuple) else [require]
         if not all(isinstance(rule, str) or callable(rule) for rule in self.require):
@@ -133,9 +146,10 @@ class Problem:
         }
 
     def fingerprint(self) -> str | None:
-        """A hash of the function's source or of the command, and of the functions in `require`."""
+        """Two hashes, of the function or command with those in `require`: of sources, and of settings."""
         if self.function is None:
             return None
         text = self.function.source() if isinstance(self.function, Command) else ""
         text += "".join(map(source_of, filter(callable, [self.function, *self.require])))
-        return hashlib.sha256(text.encode()).hexdigest() if text else None
+        settings = "".join(map(settings_of, filter(callable, [self.function, *self.require])))
+        return "".join(hashlib.sha256(part.encode()).hexdigest() for part in (text, settings))

@@ -16,11 +16,15 @@ Rows = Float[Tensor, "designs _"]
 
 
 class Outputs(NamedTuple):
-    """In the user's signs. `extras` has each design's further outputs, or is empty."""
+    """In the user's signs. `extras` has each design's further outputs, or is empty.
+
+    `echoes` has any variables and id that came with them.
+    """
 
     f: Float[Tensor, "designs objectives"]
     g: Float[Tensor, "designs constraints"]
     extras: Sequence[dict[str, Any]] = ()
+    echoes: Sequence[dict[str, Any]] = ()
 
     @classmethod
     def blank(cls, schema: Schema, designs: int) -> "Outputs":
@@ -102,7 +106,9 @@ def _by_name(schema: Schema, rows: Sequence[Mapping[str, Any]]) -> Outputs:
     )
     known = {*schema.outputs, *schema.variables}
     extras = [{str(k): plain(v) for k, v in row.items() if k not in known} for row in rows]
-    return Outputs(f, g, extras)
+    identifying = {*schema.variables, "id"}.difference(schema.outputs)
+    echoes = [{k: plain(v) for k, v in row.items() if k in identifying} for row in rows]
+    return Outputs(f, g, extras, echoes if any(echoes) else ())
 
 
 def _as_rows(name: str, values: Any, designs: int, width: int, counted_by: str) -> Rows:

@@ -16,6 +16,7 @@ from surrogpu.problems import Benchmark
 from surrogpu.results import indicators, plots
 from surrogpu.results.result import Result
 from surrogpu.results.statistics import SIGNIFICANCE, rank_sum_test
+from surrogpu.sheets.files import as_cell
 
 HYPERVOLUME_REFERENCE = 1.1
 _CURVE_POINTS = 50
@@ -88,7 +89,8 @@ class Table(NamedTuple):
 
         if style != "csv":
             return str(tabulate(self.rows, self.header, style, disable_numparse=True))
-        csv.writer(file := io.StringIO(), lineterminator="\n").writerows([self.header, *self.rows])
+        rows = (map(as_cell, row) for row in [self.header, *self.rows])
+        csv.writer(file := io.StringIO(), lineterminator="\n").writerows(rows)
         return file.getvalue()
 
 

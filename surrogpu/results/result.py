@@ -113,6 +113,22 @@ class Result:
         if not 0 <= run < len(self.x):
             raise UsageError(f"run must be from 0 to {len(self.x) - 1}, not {run}")
 
+    def of_runs(self, start: int, stop: int, entries: Mapping[str, Any]) -> "Result":
+        """Only these runs, with other entries in the manifest."""
+
+        def own(notes: dict[tuple[int, int], Any]) -> dict[tuple[int, int], Any]:
+            return {
+                (run - start, row): note
+                for (run, row), note in notes.items()
+                if start <= run < stop
+            }
+
+        causes, extras = own(self.causes), own(self.extras)
+        manifest = self.manifest | {"runs": stop - start, **entries}
+        return Result(
+            Records(*(part[start:stop] for part in self.records)), causes, extras, manifest
+        )
+
     def front(self, run: int = 0, at: int | None = None) -> Front:
         """The best designs among a run's first `at` evaluations, or among all."""
         self._check_run(run)
@@ -120,6 +136,8 @@ class Result:
             raise UsageError(f"at must be a count of evaluations, not {at}")
         f, g = self.f[run, :at], self.g[run, :at]
         feasible = (self.status[run, :at] == Status.OK) & self.schema.within_limits(f, g)
+        if "benchmark" not in self.manifest["problem"]:
+            feasible &= self.measured(run)[:at]
         rows = decisions.front_rows(self.schema.minimised(f), feasible)
         front = Front(self.x[run, rows], f[rows], g[rows], rows)
         front.source = self, run
@@ -161,6 +179,8 @@ class Result:
         if not allowed.any():
             wanted = f"keeps to {dict(limits)}; loosen them" if limits else "has been measured yet"
             raise UsageError(f"no feasible design {wanted}")
+        of_interest = allowed & (self.schema.violations(self.f[run], self.g[run]) <= 0).all(1)
+        allowed = of_interest if of_interest.any() else allowed
         return decisions.front_rows(self.schema.minimised(self.f[run]), allowed)
 
     def surrogate(self, run: int = 0) -> "WhatIf":
@@ -169,6 +189,24 @@ class Result:
 
         rows = self.measured(run)
         return WhatIf(self.schema, self.x[run, rows], self.f[run, rows], self.g[run, rows])
+
+    def estimated_front(self, run: int = 0) -> "pandas.DataFrame":
+        """For a noisy problem: the evaluated designs that the surrogate puts on the front.
+
+        The outputs are its estimates, each with a `<name>_std`, and not measurements.
+        """
+        schema, rows = (
+            self.schema,
+            (self.measured(run) & (self.status[run] == Status.OK)).nonzero()[:, 0],
+        )
+        estimates = self.surrogate(run).predict(self.x[run, rows])
+        f, g = (
+            torch.tensor(estimates[list(n)].to_numpy())
+            for n in (schema.objectives, schema.constraints)
+        )
+        best = decisions.front_rows(schema.minimised(f), schema.within_limits(f, g))
+        frame = estimates.assign(**schema.columns(self.x[run, rows])).set_axis(rows.numpy())
+        return frame.rename_axis("evaluation").iloc[best.numpy()][[*schema.variables, *estimates]]
 
     def report(self, path: str | os.PathLike[str] | None = None, run: int = 0) -> Path:
         """Write a self-contained page, by default as report.html in the result's directory."""

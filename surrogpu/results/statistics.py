@@ -23,3 +23,12 @@ def signed_rank_test(first: ArrayLike, second: ArrayLike) -> float:
     first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
     differs = first != second
     return float(wilcoxon(first[differs] - second[differs]).pvalue) if differs.any() else 1.0
+
+
+def holm(p_values: ArrayLike) -> np.ndarray:
+    """The p-values of a family of tests, corrected by Holm's (1979) step-down rule."""
+    p = np.asarray(p_values, dtype=float)
+    order = p.argsort()
+    corrected = np.empty_like(p)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    return corrected

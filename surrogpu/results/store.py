@@ -11,6 +11,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -67,6 +68,9 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     described = Schema(bounds, old["objectives"], old["constraints"]).describe()
     return manifest | {
         "format": FORMAT,
+        "streams": None,
+        "chunk": manifest["runs"],
+        "used_up": False,
         "problem": old | described | {"require": [], "noisy": False},
     }
 
@@ -116,6 +120,16 @@ class Store:
         except pa.ArrowInvalid as error:
             raise UsageError(f"a file in {self.parts_path} is damaged: {error}") from None
 
+    def batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        """These columns of every stored row, a few rows at a time."""
+        try:
+            for frame in self._read_journal():
+                yield from frame.select(columns).to_batches()
+            for path in self._parts():
+                yield from pq.ParquetFile(path).iter_batches(columns=columns)
+        except pa.ArrowInvalid as error:
+            raise UsageError(f"a file in {self.parts_path} is damaged: {error}") from None
+
     def _parts(self) -> list[Path]:
         return sorted(self.parts_path.glob("part-*.parquet"))
 
@@ -148,26 +162,27 @@ class Store:
             _sync_folder(self.directory)
         self.journal_size += len(frame)
 
-    def add_part(self, table: pa.Table) -> None:
+    def add_part(self, tables: Iterator[pa.Table]) -> None:
         """Add finished rows as a Parquet file."""
         self.parts_path.mkdir(exist_ok=True)
         number = max((int(path.stem[5:]) for path in self._parts()), default=0) + 1
-        self._write_part(self.parts_path / f"part-{number:06}.parquet", table)
+        self._write_part(self.parts_path / f"part-{number:06}.parquet", tables)
 
     def filter_parts(self, keep: Callable[[pa.Table], np.ndarray]) -> None:
         """Rewrite the Parquet files that hold any other rows than these."""
         for path in self._parts():
             table = pq.ParquetFile(path).read()
             if not (kept := keep(table)).all():
-                self._write_part(path, table.filter(kept))
+                self._write_part(path, iter([table.filter(kept)]))
 
-    def _write_part(self, path: Path, table: pa.Table) -> None:
-        with replacing(path) as file:
-            # Random doubles neither repeat nor compress, and trying costs most of the time.
-            labels = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-            pq.write_table(
-                table, file, use_dictionary=labels, compression="none", write_statistics=labels
-            )
+    def _write_part(self, path: Path, tables: Iterator[pa.Table]) -> None:
+        first = next(tables)
+        # Random doubles neither repeat nor compress, and trying costs most of the time.
+        labels = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+        options = {"use_dictionary": labels, "compression": "none", "write_statistics": labels}
+        with replacing(path) as file, pq.ParquetWriter(file, first.schema, **options) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
 
     def reset_journal(self, pending: pa.Table) -> None:
         """Leave only the pending rows in the journal, once the finished ones are in Parquet."""

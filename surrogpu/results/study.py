@@ -65,6 +65,16 @@ def _front(result: Result, run: int) -> Section:
         "dominated": _designs(result, run, good.index_fill(0, front, False).nonzero().flatten()),
         "front": _designs(result, run, front),
     }
+    note, tables = "Measured designs only.", []
+    if result.manifest["problem"]["noisy"] and measured.sum() >= FEWEST_ROWS:
+        estimates = result.estimated_front(run).head(_MOST_LISTED)
+        groups[study_plots.ESTIMATED] = estimates.to_dict("index")
+        note = (
+            "The problem is noisy, so the measured front holds lucky draws. The estimated one is "
+            "a model's, with bars of one standard deviation."
+        )
+        cells = [list(map(shown, row)) for row in estimates.itertuples()]
+        tables = [Table("The estimated front: not measurements", ["evaluation", *estimates], cells)]
     figures = study_plots.objective_space(schema, groups) if measured.any() else []
     if not len(front):
         return "Front", "No feasible design has been measured yet.", figures, []
@@ -77,9 +87,9 @@ def _front(result: Result, run: int) -> Section:
     title = f"{len(listed)} of the front's {len(front)} designs"
     return (
         "Front",
-        "Measured designs only. Hover for a design's values, drag to zoom, double-click to go back.",
+        f"{note} Hover for a design's values, drag to zoom, double-click to go back.",
         [_progress(result, run, good, front), *figures, study_plots.parallel(schema, listed)],
-        [Table(title, ["evaluation", *map(schema.label, names), ""], rows)],
+        [Table(title, ["evaluation", *map(schema.label, names), ""], rows), *tables],
     )
 
 

@@ -14,10 +14,12 @@ from surrogpu.results.plots import COLOURS, Figure, figure, numbers, text
 # Variables, outputs and extras by name, for each evaluation.
 Designs = dict[int, dict[str, Any]]
 
+ESTIMATED = "estimated front"
 _MARKERS: dict[str, Figure] = {
     "infeasible": {"color": COLOURS[1], "size": 6, "symbol": "x", "opacity": 0.6},
     "dominated": {"color": "#aaaaaa", "size": 6},
     "front": {"color": COLOURS[0], "size": 8},
+    ESTIMATED: {"color": COLOURS[2], "size": 8, "symbol": "diamond-open"},
 }
 _MOST_PAIRS = 6
 _MOST_NAMES = 30
@@ -46,13 +48,22 @@ def objective_space(schema: Schema, groups: dict[str, Designs]) -> list[Figure]:
     def trace(group: str, axes: tuple[str | None, ...]) -> Figure:
         designs = groups[group]
         values = ([d[name] if name else row for row, d in designs.items()] for name in axes)
-        return dict(zip("xyz", values, strict=False)) | {
-            "mode": "markers",
-            "name": group,
-            "marker": _MARKERS[group],
-            "text": [_hover(schema, *item) for item in designs.items()],
-            "hoverinfo": "text",
+        bars = {
+            f"error_{axis}": {"array": [d[f"{name}_std"] for d in designs.values()], "thickness": 1}
+            for axis, name in zip("xy", axes, strict=False)
+            if name and group == ESTIMATED
         }
+        return (
+            dict(zip("xyz", values, strict=False))
+            | bars
+            | {
+                "mode": "markers",
+                "name": group,
+                "marker": _MARKERS[group],
+                "text": [_hover(schema, *item) + f"<br>({group})" for item in designs.items()],
+                "hoverinfo": "text",
+            }
+        )
 
     names = list(schema.objectives)
     pairs: list[tuple[str | None, str]] = list(islice(combinations(names, 2), _MOST_PAIRS))

@@ -1,14 +1,18 @@
 """Whether a directory belongs to a job."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from surrogpu import algorithms
+from surrogpu.algorithms import Algorithm
+from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError
 from surrogpu.results.store import Store
 
-_MUST_MATCH = ("problem", "algorithm", "batch_size", "runs", "seed", "first_run")
+_MUST_MATCH = ("problem", "algorithm", "batch_size", "runs", "seed", "first_run", "streams")
 
 
 def _text(value: Any) -> str:
@@ -56,8 +60,37 @@ def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]
     environments = stored["environments"]
     environments += [entry for entry in manifest["environments"] if entry not in environments]
     return manifest | {
+        "chunk": min(stored["chunk"], manifest["chunk"]),
         "first_budget": stored["first_budget"],
         "budget": max(stored["budget"], manifest["budget"]),
         "function": manifest["function"] or stored["function"],
         "environments": environments,
     }
+
+
+def _changes(stored: dict[str, Any], usual: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The settings that turn one described algorithm into another, or a step towards it."""
+    for key in stored.keys() & usual.keys() - {"kind"}:
+        if not (isinstance(stored[key], dict) and isinstance(usual[key], dict)):
+            yield from [(key, stored[key])] if stored[key] != usual[key] else []
+        elif stored[key].get("kind") != usual[key].get("kind"):
+            yield key, stored[key].get("kind")
+        else:
+            yield from _changes(stored[key], usual[key])
+
+
+def usual_algorithm(directory: str | os.PathLike[str]) -> Algorithm:
+    """For a call that names none: the one that the directory was begun with, or else the default."""
+    store = Store(Path(directory).expanduser())
+    if not store.manifest_path.exists():
+        return algorithms.get(DEFAULT)
+    manifest = store.read_manifest()
+    if manifest["name"] not in algorithms.names():
+        raise UsageError(
+            f"{directory} was begun with a {manifest['name']} of your own; pass that again"
+        )
+    algorithm = algorithms.get(manifest["name"])
+    # A part that is swapped has settings of its own.
+    for _ in range(3):
+        algorithm = algorithm.replace(**dict(_changes(manifest["algorithm"], algorithm.describe())))
+    return algorithm

@@ -86,7 +86,11 @@ def read_imports(problem: Problem, source: Any) -> Imports:
     """The evaluations in a result, its directory, a table or a file."""
     if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
         source = load(source)
-    source = source.to_frame() if isinstance(source, Result) else source
+    if isinstance(source, Result):
+        shared = problem.schema.variables.keys() | problem.schema.outputs
+        source = source.to_frame().rename(
+            columns={name: source.schema.label(name) for name in shared}
+        )
     needed = [*problem.schema.variables, *problem.schema.outputs]
     return imports_of(problem, read_rows(problem.schema, source, needed, ["status", "cause"]))
 

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field
 
 import surrogpu
 from surrogpu import algorithms
@@ -17,6 +18,7 @@ from surrogpu.ops.devices import resolve_device
 from surrogpu.ops.fusion import can_compile
 from surrogpu.problems import Problem, as_problem
 from surrogpu.results.records import FORMAT
+from surrogpu.running.chunks import chunk_size
 from surrogpu.settings import Count, Settings, Whole
 
 # All evaluations are held in memory: this many numbers take 16 GiB.
@@ -34,6 +36,8 @@ class Options(Settings):
     runs: Count = 1
     seed: Whole = 0
     first_run: Whole = 0
+    streams: Count | None = None
+    memory: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     batch_size: Count | None = None
     device: str | torch.device = "auto"
     compile: bool | Literal["auto"] = "auto"
@@ -51,6 +55,7 @@ class Job:
     batch_size: int
     device: torch.device
     compiled: bool
+    chunk: int
 
     @classmethod
     def plan(cls, problem: Problem, algorithm: str | Algorithm, options: Options) -> "Job":
@@ -79,7 +84,10 @@ class Job:
         )
         compiled = (large if options.compile == "auto" else options.compile) and can_compile(device)
         name = algorithm.name or type(algorithm).__name__
-        return cls(problem, algorithm, name, options, task, batch_size, device, bool(compiled))
+        chunk = chunk_size(algorithm, task, batch_size, options.runs, device, options.memory)
+        return cls(
+            problem, algorithm, name, options, task, batch_size, device, bool(compiled), chunk
+        )
 
     def check_size(self, imported: int) -> None:
         """Refuse imported rows that would take the job past a limit."""
@@ -110,8 +118,10 @@ class Job:
             "batch_size": self.batch_size,
             **{
                 name: getattr(self.options, name)
-                for name in ("budget", "runs", "seed", "first_run")
+                for name in ("budget", "runs", "seed", "first_run", "streams")
             },
+            "chunk": self.chunk,
+            "used_up": False,
             "first_budget": self.options.budget,
             "environments": [environment],
         }

@@ -8,16 +8,13 @@ import torch
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
-from surrogpu.problems.variables import Integer, Real
+from surrogpu.problems.schema import Schema
 from surrogpu.results.tables import Layout
 from surrogpu.running.given import has_failed, imports_of, outputs_of
 from surrogpu.running.optimizer import Optimizer
-from surrogpu.running.trials import Trials, places
+from surrogpu.running.trials import Trials, is_as_asked, places
 from surrogpu.sheets.files import write_csv
 from surrogpu.sheets.rows import Row, read_rows
-
-# A sheet may round a real variable by this share of its range.
-_ROUNDING = 0.005
 
 
 def _id_column(optimizer: Optimizer) -> str:
@@ -35,8 +32,11 @@ def write_trials(optimizer: Optimizer, trials: Trials, path: Path) -> None:
     write_csv(path, [header, *rows])
 
 
-def tell_sheet(optimizer: Optimizer, path: Path) -> Counter[str]:
-    """Enter a sheet's results, and count what became of its rows. A mistake enters nothing."""
+def tell_sheet(optimizer: Optimizer, path: Path, correct: bool) -> Counter[str]:
+    """Enter a sheet's results, and count what became of its rows. A mistake enters nothing.
+
+    With `correct`, a row that differs from what was told before replaces it.
+    """
     schema, column = optimizer.job.problem.schema, _id_column(optimizer)
     rows = read_rows(schema, path, [column, *schema.outputs], [column, "status", "cause"])
     rows = [row for row in rows if row.values or column in row.others]
@@ -51,22 +51,31 @@ def tell_sheet(optimizer: Optimizer, path: Path) -> Counter[str]:
         _check_design(optimizer, row, x[index].tolist())
         failed, told = has_failed(schema, row), row.values.keys() >= set(schema.outputs)
         if status[index] == Status.PENDING and not (failed or told):
-            counts["still pending"] += 1
+            lacking = not row.values.keys().isdisjoint(schema.outputs)
+            counts["still pending" + " for lack of an output" * lacking] += 1
         elif status[index] == Status.PENDING or (
             status[index] == Status.FAILED and told and not failed
         ):
             news[index] = row
             counts["failed" if failed else "entered"] += 1
-        else:
-            if status[index] != Status.FAILED:
-                _check_repeat(optimizer, row, torch.cat([f[index], g[index]]).tolist())
+        elif status[index] == Status.FAILED or not (
+            changed := _change(schema, row, torch.cat([f[index], g[index]]).tolist())
+        ):
             counts["known already"] += 1
+        elif correct and (failed or told):
+            news[index] = row
+            counts["corrected"] += 1
+        else:
+            raise UsageError(
+                f"{row.place}: {changed} before; restore it, or fill in the whole row and pass "
+                "correct=true to replace the old values"
+            )
     imports = imports_of(optimizer.job.problem, [row for row in rows if column not in row.others])
 
     before = optimizer.ledger.size
     optimizer.import_rows(imports)
     counts["imported"] = optimizer.ledger.size - before
-    optimizer.retry([int(ids[index]) for index in news if status[index] == Status.FAILED])
+    optimizer.retry([int(ids[index]) for index in news if status[index] != Status.PENDING])
     for index, row in news.items():
         cause = str(row.others.get("cause", "marked as failed"))
         optimizer.enter(ids[index, None], outputs_of(schema, [row]), cause)
@@ -83,22 +92,15 @@ def _identity(row: Row, column: str) -> int:
 def _check_design(optimizer: Optimizer, row: Row, asked: list[float]) -> None:
     variables = optimizer.job.problem.schema.variables
     for (name, variable), value in zip(variables.items(), asked, strict=True):
-        span = variable.upper - variable.lower
-        span = value * math.log(variable.upper / variable.lower) if variable.log else span
-        rounds = isinstance(variable, Real) and not isinstance(variable, Integer)
-        slack = (_ROUNDING * span + 1e-9 * abs(value)) * rounds
-        if abs(row.values.get(name, value) - value) > slack:
+        if not is_as_asked(variable, value, row.values.get(name, value)):
             raise UsageError(
                 f"{row.place}: {name} is not what was asked for under this id; restore it, or "
                 "empty the id to import the row as a design of its own"
             )
 
 
-def _check_repeat(optimizer: Optimizer, row: Row, stored: list[float]) -> None:
-    schema = optimizer.job.problem.schema
+def _change(schema: Schema, row: Row, stored: list[float]) -> str:
     for name, value in zip([*schema.objectives, *schema.constraints], stored, strict=True):
         if not math.isclose(row.values.get(name, value), value, rel_tol=1e-6):
-            raise UsageError(
-                f"{row.place}: {name} was told as {value:g} before; restore it, or empty the id to "
-                "import the row as a further measurement"
-            )
+            return f"{name} was told as {value:g}"
+    return ""

@@ -118,8 +118,15 @@ class Ledger:
         self.records.status[where] = status
 
     def reopen(self, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]) -> None:
-        """Make failed rows pending again."""
+        """Make finished rows pending again, in new tensors, since a result may share the old."""
+        self.records = self.records._replace(
+            **{
+                name: getattr(self.records, name).clone()
+                for name in ("f", "g", "status", "known_from")
+            }
+        )
         self.records.status[run, evaluation] = Status.PENDING
+        self.records.f[run, evaluation] = self.records.g[run, evaluation] = torch.nan
         self.records.known_from[run, evaluation] = -1
         for place in zip(run.tolist(), evaluation.tolist(), strict=True):
             self.causes.pop(place, None)

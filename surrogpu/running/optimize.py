@@ -6,7 +6,6 @@ from typing import Any
 from tqdm import tqdm
 
 from surrogpu.algorithms import Algorithm
-from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError, unknown
 from surrogpu.problems import Problem, as_problem
 from surrogpu.results.result import Result
@@ -19,7 +18,7 @@ OF_OPTIMIZER = ("directory", "start", "warm_start", "same_function", "autosave")
 
 def optimize(
     problem: Problem,
-    algorithm: str | Algorithm = DEFAULT,
+    algorithm: str | Algorithm | None = None,
     *,
     progress: bool | str = False,
     **options: Any,

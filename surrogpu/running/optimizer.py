@@ -26,7 +26,7 @@ from surrogpu.running.job import Job, Options
 from surrogpu.running.ledger import Ledger, Where
 from surrogpu.running.proposer import Proposer
 from surrogpu.running.saving import Saving
-from surrogpu.running.trials import Trials, as_ids, places
+from surrogpu.running.trials import Trials, as_ids, check_echoes, places
 
 NOT_FINITE = "an output was NaN or infinite"
 
@@ -36,7 +36,8 @@ class Optimizer:
 
     Args:
         problem: The variables, objectives and constraints. It needs no function.
-        algorithm: A name from `algorithms.names()`, or an object from `algorithms.get`.
+        algorithm: A name from `algorithms.names()`, or an object from `algorithms.get`. By default
+            `auto`, or the one that the directory was begun with.
         directory: Where every evaluation is saved. The same arguments again resume from it.
         start: Designs to evaluate first: dicts, a DataFrame, an array or a file.
         warm_start: Evaluations made elsewhere: a result or its directory, a DataFrame or a file.
@@ -44,13 +45,15 @@ class Optimizer:
         autosave: Without a directory, save to a fresh one once evaluations have taken a minute.
         **options: `budget` (evaluations per run; required), `runs=1`, `seed=0`, `first_run=0` (the
             index of the first run, for shards), `batch_size` (per run and round; by default the
-            algorithm's), `device="auto"`, and `compile="auto"` (or True or False).
+            algorithm's), `device="auto"`, `memory` (a limit in GB; by default the device's),
+            `streams` (runs that are this far apart draw the same numbers), and
+            `compile="auto"` (or True or False).
     """
 
     def __init__(
         self,
         problem: Problem,
-        algorithm: str | Algorithm = DEFAULT,
+        algorithm: str | Algorithm | None = None,
         *,
         directory: str | os.PathLike[str] | None = None,
         start: Any = None,
@@ -59,7 +62,13 @@ class Optimizer:
         autosave: bool = True,
         **options: Any,
     ) -> None:
-        self.job = job = Job.plan(problem, algorithm, Options(**options))
+        if algorithm is None and directory is not None:
+            from surrogpu.running.compatibility import usual_algorithm
+
+            algorithm = usual_algorithm(directory)
+        self.job = job = Job.plan(
+            problem, DEFAULT if algorithm is None else algorithm, Options(**options)
+        )
         problem = job.problem
         starts = starting_designs(problem, start)
         imports = None if warm_start is None else read_imports(problem, warm_start)
@@ -77,7 +86,7 @@ class Optimizer:
         if imports:
             self.import_rows(imports)
         starts = starts[unseen(starts, ledger.records.x[0, : ledger.size], problem.noisy)]
-        self._proposer = Proposer(job, self.saving.manifest["first_budget"], starts)
+        self._proposer = Proposer(job, self.saving.manifest, starts)
         if recorder:
             from surrogpu.running.checkpoint import load_state
 
@@ -107,7 +116,9 @@ class Optimizer:
 
     def default_count(self) -> int:
         """The rest of the starting designs and the initial design, or else one batch."""
-        return self._proposer.opening(self.ledger) or self.job.batch_size
+        job = self.job
+        batch = job.options.batch_size or job.algorithm.batch_after(job.task, self.asked)
+        return self._proposer.opening(self.ledger) or batch
 
     def ask(self, count: int | None = None) -> Trials:
         """`count` new designs for each run, or as many as are left, which may be none."""
@@ -149,6 +160,7 @@ class Optimizer:
                 f"the budget's {self.job.task.budget}",
                 file=sys.stderr,
             )
+        self.saving.note(chunk=self._proposer.chunk, used_up=self._used_up)
         if recorder:
             recorder.tidy(ledger, self._proposer.progress, time.monotonic() - began)
         if self.done:
@@ -166,8 +178,14 @@ class Optimizer:
 
         In place of the arrays f and g, give a dict of outputs per design, or one dict or DataFrame.
         """
-        if len(ids := as_ids(ids)) or len(f):
-            self.enter(ids, read_outputs(self.job.problem.schema, len(ids), f, g))
+        if not len(ids := as_ids(ids)) and not len(f):
+            return
+        schema = self.job.problem.schema
+        outputs = read_outputs(schema, len(ids), f, g)
+        if outputs.echoes:
+            asked = self.ledger.records.x[places(ids, self.job.options.runs, self.ledger.size)]
+            check_echoes(Trials(ids, asked, ids % self.job.options.runs, schema), outputs.echoes)
+        self.enter(ids, outputs)
 
     def fail(self, ids: Any, cause: object = "failed") -> None:
         """Record that these designs could not be evaluated. They count towards the budget."""
@@ -176,7 +194,7 @@ class Optimizer:
 
     def enter(self, ids: Tensor, outputs: Outputs, cause: str = NOT_FINITE) -> None:
         """`tell` for outputs whose shapes are checked already."""
-        where, shape = self._locate(ids, Status.PENDING)
+        where, shape = self._locate(ids, pending=True)
         ledger, runs = self.ledger, self.job.options.runs
         f, g = (part.to(self.job.device).unflatten(0, shape) for part in outputs[:2])
         status: Tensor | int = Status.OK
@@ -215,7 +233,7 @@ class Optimizer:
             return
         self.job.check_size(ledger.counts[IMPORTED] + len(rows))
         self.saving.writer()
-        (x, (f, g, extras), status, causes), first = imports.take(rows), ledger.size
+        (x, (f, g, extras, _), status, causes), first = imports.take(rows), ledger.size
         where = ledger.add(x[None], IMPORTED)
         for run in range(self.job.options.runs):
             failed = (status == Status.FAILED).nonzero().flatten().tolist()
@@ -223,18 +241,22 @@ class Optimizer:
             ledger.extras |= {
                 (run, first + row): noted for row, noted in enumerate(extras) if noted
             }
-        ledger.finish(where, *(part.to(self.job.device) for part in (f, g, status)))
+        device = self.job.device
+        ledger.finish(where, f.to(device), g.to(device), status.to(device))
         self.saving.journal(ledger, where)
 
     def retry(self, ids: Any = None) -> Trials:
-        """Make these failed designs, or all, pending again at no cost to the budget. Gives `pending()`."""
+        """Make these finished designs, or all failed ones, pending again. Gives `pending()`.
+
+        That costs none of the budget, and is also how a result that was told wrongly is withdrawn.
+        """
         records, runs = self.ledger.filled().records, self.job.options.runs
         if ids is None:
             failed = (records.status == Status.FAILED) & (records.origin != IMPORTED)
             run, evaluation = failed.cpu().nonzero(as_tuple=True)
             ids = evaluation * runs + run
         self._latest = None
-        self._locate(ids := as_ids(ids), Status.FAILED)
+        self._locate(ids := as_ids(ids), pending=False)
         if len(ids):
             if (finished := self.saving.recorder) and self.done and not finished.is_open:
                 self.saving.open(finished.directory, same_function=True)
@@ -245,22 +267,25 @@ class Optimizer:
                 recorder.reopen(self.ledger, ids % runs, ids // runs)
         return self.pending()
 
-    def _locate(self, ids: Tensor, wanted: Status) -> tuple[Where, tuple[int, ...]]:
-        """The rows of these ids, which must all have that status, and the shape that they make."""
+    def _locate(self, ids: Tensor, pending: bool) -> tuple[Where, tuple[int, ...]]:
+        """The rows of these ids, which must all be pending or all finished, and the shape that they make."""
         runs = self.job.options.runs
         if self._latest and torch.equal(ids, self._latest[0]):
             return self._latest[1], (runs, len(ids) // runs)
         where = places(ids, runs, self.ledger.size)
-        if len(other := ids[self.ledger.records.status[where].cpu() != wanted]):
-            state = "has its result already" if wanted == Status.PENDING else "has not failed"
-            raise UsageError(f"id {int(other[0])} {state}; leave it out")
+        records = self.ledger.records
+        wrong = (records.status[where] == Status.PENDING) != pending
+        if len(other := ids[(wrong | (records.origin[where] == IMPORTED)).cpu()]):
+            again = "has its result already; leave it out, or withdraw that with retry"
+            state = again if pending else "is pending or imported; leave it out"
+            raise UsageError(f"id {int(other[0])} {state}")
         return where, (len(ids),)
 
     def result(self) -> Result:
         """Everything handed out so far. Later calls of `tell` leave it unchanged."""
         records, causes, extras = self.ledger.filled()
-        final = self.done and not causes
-        records = tree_map(lambda part: part.to("cpu", copy=not final), records)
+        # Only `retry` changes a finished job's rows, and it leaves these tensors behind first.
+        records = tree_map(lambda part: part.to("cpu", copy=not self.done), records)
         return Result(records, dict(causes), dict(extras), self.saving.manifest, self.directory)
 
     def close(self) -> None:

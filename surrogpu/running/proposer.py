@@ -1,16 +1,20 @@
 """Driving an algorithm: its initial design, its state, and replaying rounds after a resume."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from surrogpu.algorithms.admission import admit, retreat_from_failures
-from surrogpu.algorithms.base import Archive, Designs, State
+from surrogpu.algorithms.base import Designs, State
 from surrogpu.ops.fusion import compiling
 from surrogpu.ops.random import fork, run_keys
+from surrogpu.ops.trees import Tree, tree_map
 from surrogpu.results.records import INITIAL, PROPOSED, STARTING
+from surrogpu.running.chunks import joined
 from surrogpu.running.job import Job
 from surrogpu.running.ledger import Ledger
 
@@ -22,12 +26,15 @@ class Proposer:
     """
 
     def __init__(
-        self, job: Job, first_budget: int, starts: Float[Tensor, "designs variables"]
+        self, job: Job, manifest: dict[str, Any], starts: Float[Tensor, "designs variables"]
     ) -> None:
         """The initial design follows the first budget, so that a larger one later leaves it alone."""
-        self._job, self._starts = job, starts.to(job.device)
-        self._key = run_keys(job.options.seed, job.options.runs, job.options.first_run, job.device)
-        first_task = replace(job.task, budget=first_budget)
+        self._job, self._starts, options = job, starts.to(job.device), job.options
+        self._key = run_keys(
+            options.seed, options.runs, options.first_run, job.device, options.streams
+        )
+        self.chunk: int = manifest["chunk"]
+        first_task = replace(job.task, budget=manifest["first_budget"])
         self._design = job.algorithm.initial_design(first_task, fork(self._key, "design"))
         costly = job.algorithm.uses_models and not job.problem.cheap
         self._screens = costly or not job.task.space.is_box
@@ -59,28 +66,48 @@ class Proposer:
             if ledger.kinds[past] == PROPOSED:
                 # The stored designs stand. Only the state is wanted.
                 self.progress = past + 1, self._propose(ledger, past, ledger.starts[past + 1])[1]
-        x, state, archive = self._propose(ledger, ledger.rounds, stop)
-        if self._job.algorithm.uses_models:
-            x = retreat_from_failures(x, archive)
+        x, state = self._propose(ledger, ledger.rounds, stop)
         if (x := self._admitted(x, ledger, spread=False)).shape[1]:
             ledger.add(space.decode(x), PROPOSED, self._job.algorithm.origin(state, x.shape[1]))
             self.progress = ledger.rounds, state
 
+    def _by_chunks(self, work: Callable[[slice], Tree]) -> list[Tree]:
+        """The work changes nothing, so after running out of memory it can begin again."""
+        while True:
+            try:
+                starts = range(0, len(self._key), self.chunk)
+                return [work(slice(start, start + self.chunk)) for start in starts]
+            except torch.OutOfMemoryError:
+                if self.chunk == 1:
+                    raise
+                self.chunk //= 2
+
     def _admitted(self, x: Designs, ledger: Ledger, spread: bool) -> Designs:
         if not self._screens:
             return x
+        task, known = self._job.task, ledger.unit[:, : ledger.size]
         key = fork(fork(self._key, "admission"), ledger.size)
-        return admit(self._job.task, x, ledger.unit[:, : ledger.size], key, spread)
+        found = self._by_chunks(lambda runs: admit(task, x[runs], known[runs], key[runs], spread))
+        return joined([part[:, : min(part.shape[1] for part in found)] for part in found])
 
-    def _propose(
-        self, ledger: Ledger, round_index: int, stop: int
-    ) -> tuple[Designs, State, Archive]:
-        job, start = self._job, ledger.starts[round_index]
-        archive = ledger.archive(round_index)
-        if job.algorithm.uses_models:
-            archive = archive.without_penalties()
-        with torch.inference_mode(), compiling(job.compiled):
-            key = fork(self._key, start)
-            return *job.algorithm.propose(
-                job.task, self.progress[1], archive, stop - start, key
-            ), archive
+    def _propose(self, ledger: Ledger, round_index: int, stop: int) -> tuple[Designs, State]:
+        job, start, whole = self._job, ledger.starts[round_index], ledger.archive(round_index)
+        everything = job.algorithm, whole, (self.progress[1], fork(self._key, start))
+
+        def work(runs: slice) -> tuple[Designs, State]:
+            algorithm, archive, (state, key) = everything
+            if self.chunk < len(key):
+                algorithm, archive = (
+                    algorithm.for_runs(range(len(key))[runs]),
+                    archive.for_runs(runs),
+                )
+                state, key = tree_map(lambda part: part[runs], (state, key))
+            if algorithm.uses_models:
+                archive = archive.without_penalties()
+            with torch.inference_mode(), compiling(job.compiled):
+                x, state = algorithm.propose(job.task, state, archive, stop - start, key)
+            if algorithm.uses_models and not algorithm.models_failures:
+                x = retreat_from_failures(x, archive)
+            return x, state
+
+        return joined(self._by_chunks(work))

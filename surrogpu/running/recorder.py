@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -32,6 +33,7 @@ REPLAY_SECONDS = 1.0
 LARGEST_JOURNAL = 16 * 2**20
 # Results that can still be written, one by one, after the disk has filled up.
 _FRAMES_IN_RESERVE = 64
+_NUMBERS_AT_ONCE = 2**22
 
 
 def fresh_directory(temporary: bool = False) -> Path:
@@ -100,11 +102,13 @@ class Recorder:
         before = (
             self.store.read_manifest()["function"] if self.store.manifest_path.exists() else None
         )
-        if same_function or before in (None, self.manifest["function"]):
+        # Format 1 has only the first of the two hashes.
+        if same_function or (self.manifest["function"] or "").startswith(before or ""):
             return stored
         if ((stored.records.status != Status.PENDING) & (stored.records.origin != IMPORTED)).any():
             raise UsageError(
-                f"the function or command, its template, or a value bound to it has changed since "
+                f"the function, a requirement, the command, its template, or a value bound to it "
+                f"has changed since "
                 f"{self.directory} was written; pass same_function=True if the stored values still "
                 "hold, or name another directory"
             )
@@ -119,6 +123,14 @@ class Recorder:
 
     def _table(self, ledger: Ledger, wanted: Bool[Tensor, "runs evaluations"]) -> pa.Table:
         return self._layout.table(ledger.filled(), *wanted.nonzero(as_tuple=True))
+
+    def _tables(
+        self, ledger: Ledger, wanted: Bool[Tensor, "runs evaluations"]
+    ) -> Iterator[pa.Table]:
+        """In slices, so that saving needs little memory of its own."""
+        size = _NUMBERS_AT_ONCE // sum(ledger.problem.schema.widths)
+        for places in wanted.nonzero().split(size):
+            yield self._layout.table(ledger.filled(), *places.T)
 
     def keep_reserve(self, ledger: Ledger, designs: int) -> None:
         """Hold disk space for the results of this many designs, before they are paid for."""
@@ -154,7 +166,7 @@ class Recorder:
     def reopen(
         self, ledger: Ledger, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]
     ) -> None:
-        """Store that these rows are pending again. A crash midway leaves them failed."""
+        """Store that these rows are pending again. A crash midway leaves them as they were."""
         self._set_aside(run, evaluation)
         self.journal(ledger, (run, evaluation))
         gone = np.zeros((self.manifest["runs"], ledger.size), bool)
@@ -184,7 +196,7 @@ class Recorder:
             if waiting.num_rows:
                 # Without this, a crash between the next two writes could leave holes in a round.
                 self.store.append(waiting)
-            self.store.add_part(self._table(ledger, new.to(pending.device)))
+            self.store.add_part(self._tables(ledger, new.to(pending.device)))
         self._in_parquet = finished
         self.store.reset_journal(waiting)
         self._compacted_at = time.monotonic()

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from surrogpu.errors import UsageError
 from surrogpu.results.records import IMPORTED
@@ -37,6 +37,13 @@ class Saving:
         self.recorder = Recorder(directory.expanduser().resolve(), manifest, same_function)
         self.manifest = self.recorder.manifest
         return self.recorder
+
+    def note(self, **entries: Any) -> None:
+        """Keep these in the manifest."""
+        if any(self.manifest[key] != value for key, value in entries.items()):
+            self.manifest = self.manifest | entries
+            if recorder := self.writer():
+                recorder.store.write_manifest(self.manifest)
 
     def writer(self) -> "Recorder | None":
         """The recorder, which must still be open."""

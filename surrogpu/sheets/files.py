@@ -138,13 +138,14 @@ def _body(
     return rows
 
 
+def as_cell(value: Any) -> str:
+    """The text for a CSV file, in which it never becomes a formula."""
+    return (
+        f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else str(value)
+    )
+
+
 def write_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:
-    """A new file that Excel opens as UTF-8, and in which no text becomes a formula."""
-
-    def safe(cell: Any) -> str:
-        return (
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else str(cell)
-        )
-
+    """A new file that Excel opens as UTF-8."""
     with path.open("x", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([list(map(safe, row)) for row in rows])
+        csv.writer(file).writerows([list(map(as_cell, row)) for row in rows])

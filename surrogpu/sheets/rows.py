@@ -39,7 +39,12 @@ def _sheet(source: Any, units: Mapping[str, str], needed: Sequence[str]) -> Shee
         return read_sheet(Path(source).expanduser(), units, needed)
     if hasattr(source, "columns") and hasattr(source, "isna"):
         source = source.astype(object).where(source.notna(), "").to_dict("records")
-    listed = [source] if isinstance(source, Mapping) else source
+    if isinstance(source, Mapping):
+        columns = np.broadcast_arrays(
+            *(np.array(cells, object, ndmin=1) for cells in source.values())
+        )
+        source = [dict(zip(source, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    listed = source
     listed = listed.tolist() if hasattr(listed, "tolist") else listed
     if not isinstance(listed, list | tuple) or len(listed) > MOST_ROWS:
         raise UsageError(
@@ -70,9 +75,11 @@ def _check_commas(sheet: Sheet, numeric: set[str]) -> None:
     ]
     commas = list(filter(_COMMA.fullmatch, texts))
     certain = sheet.decimal_commas or not all(map(_THOUSANDS.fullmatch, commas))
-    if commas and (not certain or any(map(_POINT.fullmatch, texts))):
+    points = list(filter(_POINT.fullmatch, texts))
+    if commas and (not certain or points):
         raise UsageError(
-            f"in {sheet.name}, the comma of {commas[0]} could mark decimals or thousands; save the "
+            f"in {sheet.name}, the marks of {' and '.join(commas[:1] + points[:1])} could be for "
+            f"decimals or thousands; save the "
             "numbers with one decimal mark and no thousands separator"
         )
 
@@ -107,7 +114,7 @@ def read_rows(
     rows = []
     for index, (number, cells) in enumerate(sheet.rows.items()):
         place, values = f"{sheet.name}, row {number}", {}
-        if index == 0 and _holds_units(schema, cells, numeric):
+        if index == 0 and _holds_units(sheet.name, schema, cells, numeric):
             continue
         for name in (name for name in known if name in cells):
             variable, cell = schema.variables.get(name), cells[name]
@@ -133,14 +140,13 @@ def read_rows(
     return rows
 
 
-def _holds_units(schema: Schema, cells: dict[str, Any], numeric: set[str]) -> bool:
+def _holds_units(source: str, schema: Schema, cells: dict[str, Any], numeric: set[str]) -> bool:
     """Whether this is a second header row, with each column's unit under its name."""
     units = {name: plain_text(cells[name]).strip("()[]") for name in numeric & cells.keys()}
-    return bool(units) and all(
-        unit == schema.unit(name)
-        or (not schema.unit(name) and _number(unit) is None and not _FAILED.fullmatch(unit))
-        for name, unit in units.items()
-    )
+    if not units or any(_number(u) is not None or _FAILED.fullmatch(u) for u in units.values()):
+        return False
+    header = [f"{name} [{unit}]" for name, unit in units.items()]
+    return bool(match_columns(source, header, {name: schema.unit(name) for name in units}))
 
 
 def design_of(schema: Schema, row: Row) -> list[float]:

@@ -118,7 +118,9 @@ def test_expected_improvement_of_two_tchebycheff_terms_matches_sampling():
 
 @pytest.mark.parametrize("name", ["krvea", "moead_ego", "csea", "parego"])
 def test_those_without_a_rule_for_constraints_refuse_them(name):
-    with pytest.raises(UsageError, match=f"{name} cannot handle constraints; use tr_nsga2"):
+    with pytest.raises(
+        UsageError, match=f"{name} cannot handle constraints or thresholds; use auto"
+    ):
         surrogpu.Optimizer(surrogpu.problems.get("tnk"), name, budget=50)
 
 
@@ -135,7 +137,7 @@ def test_every_algorithm_runs_on_this_many_objectives_or_names_one_that_does(
     try:
         optimizer = surrogpu.Optimizer(problem, quick(name), budget=20, batch_size=3)
     except UsageError as error:
-        assert "use tr_nsga2" in str(error)
+        assert "use auto" in str(error)
         return
     while trials := optimizer.ask():
         optimizer.tell(trials.ids, *problem.evaluate(trials.x))

@@ -13,7 +13,7 @@ import surrogpu
 
 
 def test_the_main_job_in_small(command_line):
-    line = "+experiment=zdt problems=[zdt1,zdt3] budget=130 runs=4 directory=study"
+    line = "+experiment=zdt problems=[zdt1,zdt3] algorithms=[nsga2,svr_nsga2,tr_nsga2] budget=130 runs=4 directory=study"
     printed = command_line(line)
     assert re.search(r"Running on (cpu|cuda)", printed)
     assert re.search(r"zdt1 +[\d.]+ - +[\d.]+ - +[\d.]+ \*", printed)
@@ -108,13 +108,16 @@ def test_each_job_of_a_multirun_has_its_own_folder(command_line):
         ("problem=zdt1 device=cuda:99", "use device=auto or device=cpu"),
         ("problem=zdt1 compile=often", "compile should be"),
         ("problem=zdt1 problem.variables=1", "variables must be a whole number from 2"),
-        ("problem=zdt1 algorithm.indicator=igd", "'hv' or 'asf'"),
+        ("problem=zdt1 algorithm=tr_nsga2 algorithm.indicator=igd", "'hv' or 'asf'"),
         ("+experiment=zdt algorithms=[nsga2,typo]", "unknown algorithm 'typo'"),
         (
             "problem=osy algorithm=krvea",
-            "krvea cannot handle constraints or thresholds; use tr_nsga2",
+            "krvea cannot handle constraints or thresholds; use auto",
         ),
-        ("problem=zdt1 algorithm.surrogate=sklearn.svm.SVX", "choose from: .*sklearn.svm.SVR"),
+        (
+            "problem=zdt1 algorithm=m1_2 algorithm.surrogate=sklearn.svm.SVX",
+            "choose from: .*sklearn.svm.SVR",
+        ),
         ("problem=zdt1 algorithm=m3_2 algorithm.evolution=nsga2", "needs evolution=.*mm_rga"),
         ("problem=zdt1 --budget 10", "write budget=VALUE"),
         ("problems=[{name:zdt1,settings:{inital:8}}]", "did you mean initial"),

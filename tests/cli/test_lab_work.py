@@ -83,3 +83,13 @@ def test_a_told_value_is_never_overwritten(command_line, capsys, sheet):
     expected = ["told as 1 before", "name a new file", "use ask and tell", "workers is not for"]
     for text, line in zip(expected, capsys.readouterr().err.splitlines(), strict=True):
         assert text in line
+    assert "6 corrected" in command_line(f"{TELL} correct=true")
+    assert surrogpu.load("é(1)").f[..., 1].tolist() == [[2] * 6]
+
+
+def test_a_resume_keeps_the_stored_budget(command_line):
+    Path("model.py").write_text("def run(design):\n    return {'yield': 1, 'cost': 2}")
+    Path("own.yaml").write_text(f"function: model.py:run{LAB}")
+    for budget in ("budget=3", ""):
+        command_line(f"problem=own.yaml directory=own {budget}")
+    assert surrogpu.load("own").status.tolist() == [[1] * 3]

@@ -101,3 +101,19 @@ def test_the_hypervolume_over_time_rises_to_one(result):
     first = re.search(r'application/json">(.*?)</script>', result.report().read_text())[1]
     curve = json.loads(first)["data"][0]["y"]
     assert curve == sorted(curve) and curve[0] < 0.5 and curve[-1] == 1
+
+
+def test_a_noisy_problem_has_an_estimated_front_beside_the_measured_one(rand):
+    problem = Problem(variables=[(0, 1)] * 2, objectives=2, noisy=True)
+    optimizer = Optimizer(problem, "random", budget=80)
+    trials = optimizer.ask()
+    true = torch.stack([trials.x[:, 0], 1 - trials.x[:, 0] + trials.x[:, 1]], 1)
+    optimizer.tell(trials.ids, true + 0.4 * (rand(80, 2) - 0.5))
+    result = optimizer.result()
+    estimated, measured = result.estimated_front(), result.front()
+    error = abs(estimated[["f1", "f2"]].to_numpy() - true[estimated.index.tolist()].numpy())
+    assert error.mean() < (measured.f - true[measured.evaluation]).abs().mean() / 2
+    assert (error < 4 * estimated[["f1_std", "f2_std"]]).all(axis=None)
+    assert all(
+        text in result.report().read_text() for text in ("not measurements", '"error_y": {"array')
+    )

@@ -60,6 +60,8 @@ def drive(directory, seconds, ending):
 
 
 torch.set_num_threads(1)
+# A shell makes its background jobs ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 surrogpu.optimize(
     surrogpu.problems.get("bnh"),
     surrogpu.algorithms.get("tr_nsga2", **SMALL),

@@ -39,6 +39,14 @@ def test_any_scale_or_penalty_gives_a_good_front(function):
     assert quality(optimize(Problem(function, **SQUARE), budget=40)) > 0.66
 
 
+def test_a_penalty_stays_off_the_front():
+    objectives = {"f1": "minimise", "f2": "maximise"}
+    problem = Problem(
+        lambda x: x.masked_fill(x[:, :1] > 0.7, 1e9), variables=[(0, 1)] * 2, objectives=objectives
+    )
+    assert optimize(problem, "random", budget=20).front().f.max() < 1
+
+
 def test_constant_outputs_give_a_good_front():
     def function(x):
         return torch.cat([plain(x), x[:, :1] * 0 + 7], 1), x[:, :1] * 0

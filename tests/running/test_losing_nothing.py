@@ -20,7 +20,9 @@ SHAPE = {"variables": {"x": (0, 1)}, "objectives": {"y": "min"}}
 @pytest.mark.parametrize("kind", ["function", "workers", "command"])
 def test_a_killed_job_ends_bit_for_bit_as_an_undisturbed_one(kind):
     script = Path(__file__).with_name("killer.py")
-    printed = subprocess.check_output([sys.executable, script, kind, KILLS], text=True)
+    printed = subprocess.check_output(
+        [sys.executable, script, kind, KILLS], text=True, timeout=90 * int(KILLS)
+    )
     print(printed)
     assert printed.startswith(f"{KILLS} kills")
 
@@ -96,3 +98,37 @@ def test_the_stored_example_of_format_2_opens_whole():
     }
     assert result.schema.label("width") == "width [mm]"
     assert result.front().evaluation.tolist() == [1]
+
+
+class Model:
+    def __init__(self, factor):
+        self.factor, self.calls = factor, 0
+
+    def __call__(self, design):
+        self.calls += 1
+        return {"y": self.factor}
+
+
+def closure(factor):
+    return lambda design: {"y": factor}
+
+
+@pytest.mark.parametrize("build", [Model, closure])
+def test_the_numbers_that_a_function_holds_are_part_of_it(build):
+    function = build(1)
+    for budget in (2, 3):
+        optimize(Problem(function, **SHAPE), "random", budget=budget, directory="out")
+    with pytest.raises(UsageError, match="same_function"):
+        optimize(Problem(build(5), **SHAPE), "random", budget=4, directory="out")
+
+
+def test_outputs_in_another_order_are_refused_and_a_wrong_result_can_be_withdrawn():
+    optimizer = Optimizer(Problem(**SHAPE), "random", budget=2, directory="out")
+    trials = optimizer.ask()
+    for rows in ([d | {"y": 1} for d in trials.designs], [{"id": i, "y": 1} for i in (0, 1)]):
+        with pytest.raises(UsageError, match="order"):
+            optimizer.tell(trials.ids, rows[::-1])
+    optimizer.tell(trials.ids, [1, 2])
+    before = optimizer.result()
+    optimizer.tell(optimizer.retry([1]).ids, [3])
+    assert [r.f.flatten().tolist() for r in (before, surrogpu.load("out"))] == [[1, 2], [1, 3]]

@@ -77,7 +77,7 @@ def test_a_function_may_overwrite_its_argument():
             "mutation_eta has 3 values",
         ),
         ({"device": "cuda:99"}, "use device=auto or device=cpu"),
-        ({"budget": 20_000}, "limited to 10,000"),
+        ({"budget": 20_000, "algorithm": "tr_nsga2"}, "limited to 10,000"),
         ({"budget": 10**12}, "over the limit"),
     ],
 )
@@ -217,3 +217,12 @@ def test_a_function_that_never_worked_may_be_mended():
     assert (
         optimize(Problem(two_bowls, **BOX), "nsga2", budget=5, directory="out").f.isfinite().all()
     )
+
+
+def test_a_directory_keeps_its_algorithm_unless_one_is_named(quick):
+    problem, algorithm = Problem(two_bowls, **BOX), quick("tr_nsga2", region="schedule", shrink=0.5)
+    optimize(problem, algorithm, budget=5, directory="out")
+    assert (
+        optimize(problem, budget=6, directory="out").manifest["algorithm"] == algorithm.describe()
+    )
+    assert optimize(problem, budget=2, directory="new").manifest["name"] == "auto"

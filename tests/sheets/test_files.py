@@ -91,3 +91,10 @@ def test_rows_outside_the_bounds_inform_the_model_and_stay_off_the_front(quick):
     assert result.front().x.item() == pytest.approx(0.9, abs=0.02)
     again = surrogpu.optimize(problem, quick("m1_2", initial=4, generations=30), **options)
     assert torch.equal(again.x, result.x)
+
+
+def test_an_earlier_result_in_other_units_is_refused():
+    Path("old.csv").write_text(CLEAN)
+    other = Problem(variables={"wall_width": Real(0, 2, unit="cm")}, objectives={"mass": "min"})
+    with pytest.raises(UsageError, match="in mm, but the problem has it in cm"):
+        Optimizer(other, budget=5, warm_start=imported("old.csv"))

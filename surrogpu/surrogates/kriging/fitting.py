@@ -200,4 +200,4 @@ class Kriging(Surrogate):
             start = torch.where(
                 due.unsqueeze(1), self._best_on_grid(systems, start, low, high), start
             )
-        return minimise(objective, start, (low, high), due, self.fit_steps, _TOLERANCE)
+        return minimise(objective, start, (low, high), due, self.fit_steps, _TOLERANCE)[0]

@@ -64,17 +64,21 @@ def standardise(data: Data, degree: int, groups: int) -> Systems:
     return Systems(z, y.mT.reshape(runs * groups, -1, points), terms, valid)
 
 
-def _correlations(kind: Correlation, scaled: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, float]:
+def correlations(kind: Correlation, scaled: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, float]:
     """Invalid points are uncorrelated with all others, so that they change nothing."""
     points = lift_points(scaled)
     points[..., -2].masked_fill_(~valid, 1e30)
-    return correlate_with_slope(kind, points @ (lift_anchors(scaled, valid) * ARGUMENT_SCALE[kind]))
+    argument = points @ (lift_anchors(scaled, valid) * ARGUMENT_SCALE[kind])
+    correlation, slope, slope_factor = correlate_with_slope(kind, argument)
+    correlation.diagonal(0, 1, 2).fill_(1)
+    return correlation, slope, slope_factor
 
 
-def _factorise(correlation: Tensor, nugget: Tensor, systems: Systems) -> tuple[Factors, Tensor]:
+def factorise(correlation: Tensor, nugget: Tensor, systems: Systems) -> tuple[Factors, Tensor]:
     """Factors, with the nugget raised for those models alone that would otherwise fail."""
+    bare = correlation.diagonal(0, 1, 2).clone()
     for _ in range(_NUGGET_RAISES):
-        correlation.diagonal(0, 1, 2).copy_(1 + nugget.unsqueeze(1) * systems.valid)
+        correlation.diagonal(0, 1, 2).copy_(bare + nugget.unsqueeze(1) * systems.valid)
         # The transpose is the same matrix in LAPACK's column order, which saves a copy.
         cholesky, failed = cholesky_ex(correlation.mT)
         if not failed.any():
@@ -92,7 +96,8 @@ def _factorise(correlation: Tensor, nugget: Tensor, systems: Systems) -> tuple[F
     return Factors(cholesky, whitened, gram_cholesky), nugget
 
 
-def _solve(factors: Factors, nugget: Tensor, systems: Systems) -> Solution:
+def solve(factors: Factors, nugget: Tensor, systems: Systems) -> Solution:
+    """Generalised least squares."""
     cholesky, whitened, gram_cholesky = factors
     residual = solve_triangular(cholesky, systems.y.mT, upper=False)
     coefficients = torch.cholesky_solve(whitened.mT @ residual, gram_cholesky)
@@ -109,9 +114,9 @@ def condition(
     nugget: Float[Tensor, " models"],
 ) -> tuple[Solution, Factors]:
     """Condition on the data at given hyperparameters."""
-    correlation, _, _ = _correlations(kind, systems.z / lengthscale.unsqueeze(1), systems.valid)
-    factors, nugget = _factorise(correlation, nugget, systems)
-    return _solve(factors, nugget, systems), factors
+    correlation, _, _ = correlations(kind, systems.z / lengthscale.unsqueeze(1), systems.valid)
+    factors, nugget = factorise(correlation, nugget, systems)
+    return solve(factors, nugget, systems), factors
 
 
 def misfit(systems: Systems, solution: Solution, factors: Factors) -> Float[Tensor, " models"]:
@@ -128,18 +133,29 @@ def negative_log_likelihood(
 ) -> tuple[Float[Tensor, " models"], Float[Tensor, "models variables"], Float[Tensor, " models"]]:
     """`misfit`, and its gradient by the log lengthscales and the log nugget."""
     scaled = systems.z / lengthscale.unsqueeze(1)
-    correlation, slope, slope_factor = _correlations(kind, scaled, systems.valid)
-    factors, nugget = _factorise(correlation, nugget, systems)
-    solution = _solve(factors, nugget, systems)
-    variance = solution.variance.sum(1)
+    correlation, slope, slope_factor = correlations(kind, scaled, systems.valid)
+    factors, nugget = factorise(correlation, nugget, systems)
+    solution = solve(factors, nugget, systems)
+    pull, by_nugget = sensitivity(systems, solution, factors)
+    by_lengthscale = slope_factor * along_lengthscales(pull.mul_(slope), scaled)
+    return misfit(systems, solution, factors), by_lengthscale, by_nugget
 
-    # The derivative along dR is half the sum of dR * (R^-1 - ww' / variance).
-    weights = solution.weights / variance.sqrt()[:, None, None]
+
+def sensitivity(
+    systems: Systems, solution: Solution, factors: Factors
+) -> tuple[Float[Tensor, "models points points"], Float[Tensor, " models"]]:
+    """P such that `misfit` changes by half the sum of dR * P, and its derivative by the log nugget."""
+    weights = solution.weights / solution.variance.sum(1).sqrt()[:, None, None]
     pull = torch.cholesky_inverse(factors.cholesky).mT.baddbmm_(weights.mT, weights, alpha=-1)
-    by_nugget = 0.5 * nugget * (pull.diagonal(0, 1, 2) * systems.valid).sum(1)
-    pull.mul_(slope).diagonal(0, 1, 2).zero_()
-    across = pull.sum(2, keepdim=True) * scaled - pull @ scaled
-    return misfit(systems, solution, factors), slope_factor * (scaled * across).sum(1), by_nugget
+    return pull, 0.5 * solution.nugget * (pull.diagonal(0, 1, 2) * systems.valid).sum(1)
+
+
+def along_lengthscales(
+    pull: Float[Tensor, "models points points"], scaled: Float[Tensor, "models points variables"]
+) -> Float[Tensor, "models variables"]:
+    """Half the sum of `pull` times each variable's squared differences. It clears the diagonal."""
+    pull.diagonal(0, 1, 2).zero_()
+    return (scaled * (pull.sum(2, keepdim=True) * scaled - pull @ scaled)).sum(1)
 
 
 def held_out_errors(

@@ -1,0 +1,124 @@
+"""Comparing merged runs: ranks, paired tests, and each setting's effect."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas
+
+from surrogpu.results import plots
+from surrogpu.results.comparison import Findings, Table
+from surrogpu.results.merging import OWN_COLUMNS, SCORE, Merged
+from surrogpu.results.report import write_page, write_tables
+from surrogpu.results.statistics import holm, signed_rank_test
+from surrogpu.results.study_plots import shown
+from surrogpu.sheets.files import write_csv
+
+_MOST_LEVELS = 8
+_MOST_SHOWN = 1000
+_LEGEND = (
+    "Finished runs are ranked by IGD+ within each problem and seed; 0 is the best rank and 1 the worst. "
+    "p is of Wilcoxon's signed-rank test against the first row, on the runs that both have, with Holm's "
+    "correction. An effect is the share of the ranks' variance that a setting explains."
+)
+
+
+def _labelled(runs: pandas.DataFrame) -> pandas.DataFrame:
+    """With each run's contender: its algorithm, and the settings that vary within that on a problem."""
+    settings = runs.columns.difference(OWN_COLUMNS)
+    runs = runs.assign(contender=runs.algorithm)
+    for _, own in runs.groupby("algorithm"):
+        for name in settings:
+            among = runs if name == "budget" else own
+            if among.groupby("problem")[name].nunique(dropna=False).max() > 1:
+                runs.loc[own.index, "contender"] += f" {name}=" + own[name].map(_exact)
+    return runs
+
+
+def _exact(value: object) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _ranks(runs: pandas.DataFrame) -> Table:
+    scores = runs.pivot(index=["problem", "seed", "run"], columns="contender", values=SCORE)
+    # Logarithms let problems of any difficulty count alike.
+    logs = np.log(scores.clip(1e-12, 1e12))
+    by_contender = (
+        runs.groupby("contender")["rank"].agg(["mean", "size"]).sort_values("mean", kind="stable")
+    )
+    best, *others = by_contender.index
+    pairs = (logs[[best, other]].dropna().to_numpy().T for other in others)
+    corrected = ["", *(f"{p:.2g}" for p in holm([signed_rank_test(*pair) for pair in pairs]))]
+    rows = [
+        [name, f"{rank:.3f}", f"{scores[name].median():.4g}", str(count), p]
+        for (name, rank, count), p in zip(by_contender.itertuples(), corrected, strict=True)
+    ]
+    return Table("Ranks", ["contender", "mean rank", "median IGD+", "runs", "p"], rows)
+
+
+def _effects(runs: pandas.DataFrame) -> tuple[Table, list[plots.Figure]]:
+    rows, figures = [], []
+    for algorithm, own in runs.groupby("algorithm"):
+        for name in own.columns.difference([*OWN_COLUMNS, "contender", "rank"]):
+            if own.groupby("problem")[name].nunique(dropna=False).max() < 2:
+                continue
+            many = own[name].nunique() > _MOST_LEVELS and pandas.api.types.is_numeric_dtype(
+                own[name]
+            )
+            level = pandas.qcut(own[name], 4, duplicates="drop") if many else own[name]
+            ranks = own["rank"].groupby(level, observed=True, dropna=False)
+            share = ranks.transform("mean").var() / max(own["rank"].var(), 1e-300)
+            means = {shown(value): rank for value, rank in ranks.mean().items()}
+            listed = "; ".join(f"{value}: {rank:.2f}" for value, rank in means.items())
+            rows.append([algorithm, name, f"{share:.2f}", listed])
+            bars = {"type": "bar", "x": list(map(plots.text, means)), "y": list(means.values())}
+            figures.append(plots.figure([bars], algorithm, name, "mean rank"))
+            figures[-1]["layout"]["xaxis"]["type"] = "category"
+    rows.sort(key=lambda row: row[2], reverse=True)
+    return Table("Effects", ["algorithm", "setting", "effect", "mean rank by value"], rows), figures
+
+
+def _gaps(runs: pandas.DataFrame) -> list[list[str]]:
+    """Runs that other contenders have."""
+    counts = runs.groupby(["problem", "contender"]).size().unstack(fill_value=0)
+    wanted = runs.drop_duplicates(["problem", "seed", "run"]).problem.value_counts()
+    short = counts.rsub(wanted, axis=0).stack()
+    return [
+        [f"{name} on {problem}", f"{count} runs are missing"]
+        for (problem, name), count in short[short > 0].items()
+    ]
+
+
+def findings(merged: Merged) -> Findings:
+    """Unfinished runs are listed, and not ranked."""
+    runs = _labelled(merged.runs)
+    troubles = [*map(list, merged.troubles), *_gaps(runs)]
+    tables = {}
+    figures: list[plots.Figure] = []
+    if len(runs := runs[runs.finished]):
+        blocks = runs.groupby(["problem", "seed", "run"])[SCORE]
+        runs = runs.assign(rank=((blocks.rank() - 1) / (blocks.transform("size") - 1)).fillna(0.5))
+        tables["ranks"], (tables["effects"], figures) = _ranks(runs), _effects(runs)
+    tables["missing"] = Table("Missing or failed", ["where", "what"], troubles)
+    return Findings(tables, _LEGEND, {"effects": figures})
+
+
+def write_merged(directory: Path, merged: Merged) -> Findings:
+    """runs.csv, tables/ and merged.html."""
+    found = findings(merged)
+    (directory / "runs.csv").unlink(missing_ok=True)
+    cells = merged.runs.astype(object).where(merged.runs.notna(), "")
+    write_csv(directory / "runs.csv", [list(cells), *cells.to_numpy().tolist()])
+    write_tables(directory / "merged", found)
+    tables = [
+        table._replace(rows=table.rows[:_MOST_SHOWN])
+        for table in found.tables.values()
+        if table.rows
+    ]
+    write_page(
+        directory / "merged.html",
+        "merged",
+        title=f"{len(merged.runs):,} runs",
+        tables=tables,
+        findings=found,
+    )
+    return found

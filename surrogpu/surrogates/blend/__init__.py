@@ -1,0 +1,1 @@
+"""Kriging with additive splines beside its correlation, on warped outputs: the model of `auto`."""

@@ -1,0 +1,138 @@
+"""The blend's priors, and the search for its hyperparameters."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from surrogpu.ops.bfgs import minimise
+from surrogpu.ops.devices import in_blocks, per_run
+from surrogpu.ops.scaling import Rows, masked, quantile
+from surrogpu.surrogates.base import Memory
+from surrogpu.surrogates.blend.evidence import Logs, Sample, negative_log_evidence
+from surrogpu.surrogates.blend.model import BlendModel
+from surrogpu.surrogates.blend.splines import Splines
+from surrogpu.surrogates.blend.warp import Warp
+
+Flat = Float[Tensor, "models parameters"]
+
+
+class Prior(NamedTuple):
+    """A normal distribution, cut off at both ends."""
+
+    low: float
+    centre: float
+    high: float
+    deviation: float
+
+
+# By the fields of `Logs`. The lengthscale's centre is for one variable, and grows with their root.
+PRIORS = {
+    "lengthscale": Prior(-4.5, -0.7, 7, 2),
+    "curve": Prior(-20, -1, 12, 5),
+    "line": Prior(-20, 1, 12, 4),
+    "parabola": Prior(-20, 1, 12, 4),
+    "smoothness": Prior(0, 0.5, 2, 0.7),
+    "interaction": Prior(-16, 1, 12, 4),
+    "nugget": Prior(-23, -19, 3, 5),
+    "warp": Prior(-4, -3, 20, 1.2),
+}
+_NOISE = Prior(-10, -4, 5, 3)
+# The evidence has an optimum for each part that could explain the data, so besides the last fit it
+# is searched from the priors' centre, and from a model that is nearly additive.
+FRESH_STARTS: tuple[dict[str, float], ...] = ({}, {"curve": 2, "interaction": -7, "nugget": -5})
+# Variables tend to be alike, but any may stand out: the weight of a Student's t around their mean.
+LIKENESS = 1.0
+# The evidence grows without bound as a warp singles out the least value, so the median stays
+# within this many bends of it.
+_STEEPEST_WARP = 5
+_WARM_STEPS, _FRESH_STEPS, _TOLERANCE = 15, 25, 0.05
+
+
+def _priors(variables: int, noisy: bool, device: torch.device) -> Float[Tensor, "4 parameters"]:
+    length = PRIORS["lengthscale"]
+    each = PRIORS | {"lengthscale": length._replace(centre=length.centre + math.log(variables) / 2)}
+    each |= {"nugget": _NOISE} if noisy else {}
+    rows = [each[name] for name in Logs._fields[:2] for _ in range(variables)]
+    rows += [each[name] for name in Logs._fields[2:]]
+    return per_run(tuple(value for row in rows for value in row), device).view(-1, 4).T
+
+
+def _search(
+    priors: Tensor, start: Flat, high: Flat, due: Bool[Tensor, " models"], *parts: Tensor
+) -> Flat:
+    low, centre, _, deviation = priors
+
+    def objective(flat: Flat) -> tuple[Tensor, Flat]:
+        logs, offset = Logs.of(flat), (flat - centre) / deviation
+        value, by_logs = negative_log_evidence(logs, Sample(*parts))
+        value, gradient = (
+            value + offset.square().sum(1) / 2,
+            torch.cat(by_logs, 1) + offset / deviation,
+        )
+        for own, by_own, scale in zip(logs[:2], Logs.of(gradient)[:2], (1, 2), strict=True):
+            apart = (own - own.mean(1, keepdim=True)) / scale
+            value += LIKENESS * apart.square().log1p().sum(1)
+            slope = 2 * LIKENESS / scale * apart / (1 + apart.square())
+            by_own += slope - slope.mean(1, keepdim=True)
+        return value, gradient
+
+    if not due.any():
+        return start
+    best, least = minimise(objective, start, (low, high), due, _WARM_STEPS, _TOLERANCE)
+    for changes in FRESH_STARTS:
+        fresh = centre.repeat(len(start), 1)
+        for name, value in changes.items():
+            getattr(Logs.of(fresh), name).fill_(value)
+        other, misfit = minimise(
+            objective, fresh.clamp(low, high), (low, high), due, _FRESH_STEPS, _TOLERANCE
+        )
+        best, least = (
+            torch.where((due & (misfit < least)).unsqueeze(1), other, best),
+            least.fmin(misfit),
+        )
+    return best
+
+
+def fit_blend(
+    x: Float[Tensor, "runs points variables"],
+    y: Rows,
+    valid: Bool[Tensor, "runs points"],
+    pending: Bool[Tensor, "runs points"],
+    memory: Memory,
+    seen: Float[Tensor, "runs 1"],
+    objectives: int,
+    noisy: bool,
+) -> BlendModel:
+    """Memory holds the hyperparameters, and how many results had been `seen` when they were fitted.
+
+    They are fitted again after a tenth more results, or a fifth once there are a hundred.
+    """
+    runs, points, outputs = y.shape
+    splines, mildest = Splines.through(x), Warp.mildest(y, valid, objectives)
+    share = masked(mildest.share(y), valid)
+    log_width = (splines.width.squeeze(1) * splines.width.shape[3]).log()
+    centred, features, log_width, counted = (
+        part.repeat_interleave(outputs, 0)
+        for part in (masked(x - 0.5, valid), masked(splines(x), valid), log_width, valid)
+    )
+    sample = Sample(centred, features, log_width, share.mT.flatten(0, 1), counted)
+
+    low, centre, high, _ = priors = _priors(x.shape[2], noisy, x.device)
+    high, steepest = high.repeat(runs * outputs, 1), _STEEPEST_WARP / quantile(share, valid, 0.5)
+    Logs.of(high).warp.clamp_(max=steepest.log().nan_to_num(posinf=0.0).view(-1, 1))
+    start, fitted_on = centre.expand_as(high), torch.zeros_like(high[:, 0])
+    if memory.shape[2]:
+        fitted_on = memory[..., -1].flatten()
+        start = torch.where(fitted_on.unsqueeze(1) > 0, memory[..., :-1].flatten(0, 1), start)
+    count = seen.expand(-1, outputs).flatten()
+    due = count >= (fitted_on * (1.2 if points > 100 else 1.1)).clamp(min=1)
+
+    best = in_blocks(
+        partial(_search, priors), start.clamp(low, high), high, due, *sample, entries=points**2
+    )
+    memory = torch.cat([best, torch.where(due, count, fitted_on).unsqueeze(1)], 1)
+    return BlendModel.of(x, splines, mildest, sample, pending, memory.view(runs, outputs, -1))

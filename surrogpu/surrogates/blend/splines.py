@@ -1,0 +1,52 @@
+"""A basis for sums of curves in one variable each, finest where the data are densest."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+_MOST_FEATURES = 1200
+
+
+class Splines(NamedTuple):
+    """For each variable: a line, a parabola, and a rounded |x| / 2 between each two knots."""
+
+    middle: Float[Tensor, "runs 1 variables pieces"]
+    width: Float[Tensor, "runs 1 variables pieces"]
+    centre: Float[Tensor, "runs 1 features"]
+
+    @classmethod
+    def through(cls, x: Float[Tensor, "runs points variables"]) -> "Splines":
+        """The knots are quantiles of the designs mixed with an even grid."""
+        runs, points, variables = x.shape
+        pieces = max(2, min(8 + points // 3, 120, _MOST_FEATURES // variables))
+        grid = torch.linspace(0, 1, points + 2, dtype=x.dtype, device=x.device)
+        # The grid gives every place some knots, however the designs crowd.
+        mixed = torch.cat([x.clamp(0, 1).mT, grid.expand(runs, variables, -1)], 2).sort(2).values
+        places = torch.linspace(0, mixed.shape[2] - 1, pieces + 1, device=x.device).long()
+        knots = mixed[..., places].unsqueeze(1)
+        width = knots.diff().clamp(min=0.5 / points)
+        raw = cls(knots[..., :-1] + knots.diff() / 2, width, x.new_zeros(()))
+        return raw._replace(centre=raw(x).mean(1, keepdim=True))
+
+    def __call__(
+        self, x: Float[Tensor, "runs points variables"]
+    ) -> Float[Tensor, "runs points features"]:
+        """The lines, the parabolas, their sum (a bowl), then each variable's pieces."""
+        offset = x.unsqueeze(3) - self.middle
+        inner = offset.clamp(-self.width / 2, self.width / 2)
+        pieces = (offset - inner / 2) * (inner / self.width)
+        parabolas = (x - 0.5).square()
+        return (
+            torch.cat(
+                [
+                    x,
+                    parabolas,
+                    parabolas.sum(2, keepdim=True),
+                    pieces.flatten(2),
+                ],
+                2,
+            )
+            - self.centre
+        )
