@@ -8,7 +8,7 @@ from surrogpu import algorithms, problems
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError, unknown
 from surrogpu.results.papers import SCORINGS
-from surrogpu.running.compatibility import check_directory
+from surrogpu.running.compatibility import check_directory, usual_algorithm
 from surrogpu.running.job import Job, Options
 
 _BUDGET = 500
@@ -96,11 +96,14 @@ def plan(config: dict[str, Any]) -> list[Entry]:
             settings = _without(entry, "only")
             known = dict(algorithms.get(**settings).walk())
             settings = {key: value for key, value in wishes.items() if key in known} | settings
-            job = Job.plan(problem, algorithms.get(**settings), options)
             listed = config["problems"] or config["algorithms"]
+            named = listed or config.get("algorithm")
+            job = Job.plan(
+                problem, algorithms.get(**settings) if named else usual_algorithm(root), options
+            )
             directory = root / problem_label / label if listed else root
             check_directory(directory, job.manifest())
-            entries.append(Entry(problem_label, label, job, directory))
+            entries.append(Entry(problem_label, label if named else job.name, job, directory))
     if not entries:
         raise UsageError("the experiment runs none of these algorithms on these problems")
     if entries[0].directory != root and (root / "manifest.json").exists():

@@ -1,5 +1,6 @@
 """A user's own problem from the command line: run it, ask, tell, or report."""
 
+import shlex
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -74,7 +75,9 @@ def _ask(config: dict[str, Any], directory: Path) -> None:
         if trials:
             write_trials(optimizer, trials, path)
             print(f"{len(trials)} designs are in {path}. Fill in their outputs, then run:")
-            print(f"  python -m surrogpu tell directory={directory} file={path}")
+            print(
+                "  python -m surrogpu tell", shlex.join([f"directory={directory}", f"file={path}"])
+            )
         elif not again:
             print(
                 "No design is left. A larger budget= goes on, and count=0 lists the pending ones."

@@ -17,8 +17,8 @@ def is_penalised(
     """Rows that lie, in some column, above a gap that dwarfs the range of all values below it.
 
     A search that converges on zero leaves such gaps too. So the values above must also be nearly
-    constant, or be few among the earliest rows. A constant of 99 or more needs a gap of 100 ranges,
-    and anything else one of 10,000.
+    constant, or be few among the earliest rows. The gap must be 10,000 ranges. For a constant of 99
+    or more, 100 will do if two columns have it: in one, it may be the true price of some option.
     """
     penalised = torch.zeros_like(valid)
     # A second pass finds 1e6 where the first found 1e9.
@@ -45,6 +45,12 @@ def _above_gap(values: Tensor, valid: Tensor) -> Tensor:
     constant = masked(values, valid, -torch.inf).amax(1).unsqueeze(2) - above < 0.01 * gap
     early = (valid & (valid.cumsum(1) <= _EARLY_ROWS)).unsqueeze(1).expand_as(order)
     few = 2 * early.gather(2, order).cumsum(2)[..., :-1] > early.sum(2, keepdim=True)
-    wide &= (constant & (above.abs() >= 99)) | ((gap > 1e4 * span) & (constant | few))
-    least = above.masked_fill(~wide, torch.inf).amin(2, keepdim=True)
-    return (columns >= least).any(1) & valid
+
+    def columns_beyond(gaps: Tensor) -> Tensor:
+        return (columns >= above.masked_fill(~(wide & gaps), torch.inf).amin(2, keepdim=True)).sum(
+            1
+        )
+
+    vast = columns_beyond((gap > 1e4 * span) & (constant | few)) > 0
+    habitual = columns_beyond(constant & (above.abs() >= 99)) >= min(2, values.shape[2])
+    return (vast | habitual) & valid

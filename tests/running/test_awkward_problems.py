@@ -47,6 +47,15 @@ def test_a_penalty_stays_off_the_front():
     assert optimize(problem, "random", budget=20).front().f.max() < 1
 
 
+def test_a_costly_option_is_not_taken_for_a_penalty():
+    problem = Problem(
+        lambda d: {"price": d["price"], "error": d["x"] + 1 / d["price"]},
+        variables={"price": Choice([1, 2, 3, 900]), "x": (0, 1)},
+        objectives={"price": "min", "error": "min"},
+    )
+    assert optimize(problem, budget=24, batch_size=4).front().f[-1, 0] == 900
+
+
 def test_constant_outputs_give_a_good_front():
     def function(x):
         return torch.cat([plain(x), x[:, :1] * 0 + 7], 1), x[:, :1] * 0
