@@ -5,6 +5,8 @@ from difflib import get_close_matches
 
 # Where a job of a sweep leaves its traceback.
 ERROR_FILE = "error.txt"
+# Where a sweep lists the folders of all its shards.
+PLAN_FILE = "sweep.json"
 
 
 class UsageError(ValueError):
@@ -13,6 +15,10 @@ class UsageError(ValueError):
 
 class Unsuitable(UsageError):  # noqa: N818
     """The algorithm cannot handle this kind of problem."""
+
+
+class OtherJob(UsageError):  # noqa: N818
+    """A directory holds a job with other settings."""
 
 
 class TemporaryError(Exception):

@@ -1,6 +1,8 @@
 """Ask and tell around any Hydra launcher: the body of `hydra/sweeper=surrogpu`."""
 
 import logging
+import shutil
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,10 @@ from hydra.core.utils import JobReturn
 from hydra.plugins.sweeper import Sweeper
 from omegaconf import OmegaConf
 
-from surrogpu.errors import OutageError, UsageError
+from surrogpu.errors import OtherJob, OutageError, UsageError
 from surrogpu.evaluation.outcome import Outcome
 from surrogpu.problems import Choice, Integer, Problem, Real
+from surrogpu.results.result import load
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.streak import Streak
 
@@ -69,6 +72,26 @@ def _tell(optimizer: Optimizer, identity: int, returned: JobReturn) -> bool:
 
 
 def run_sweep(
+    sweeper: Sweeper, context: dict[str, Any], arguments: list[str], **settings: Any
+) -> None:
+    """A mistake ends the app with one line. One at the first trial leaves nothing behind."""
+    study = Path(context["config"].hydra.sweep.dir, "surrogpu")
+    is_new = not study.exists()
+    try:
+        _sweep(sweeper, context, arguments, **settings)
+    except (UsageError, OutageError) as error:
+        if is_new and study.exists() and not load(study).status.any():
+            shutil.rmtree(study)
+        cause = str(error)
+        if isinstance(error, OtherJob):
+            cause = (
+                cause.partition("; repeat its")[0]
+                + "; repeat its arguments, or set another hydra.sweep.dir"
+            )
+        sys.exit(f"surrogpu: {cause}")
+
+
+def _sweep(
     sweeper: Sweeper,
     context: dict[str, Any],
     arguments: list[str],
@@ -94,7 +117,7 @@ def run_sweep(
         if variable.unit
     }
     problem = Problem(
-        name=context["config"].hydra.job.name,
+        name=" ".join([context["config"].hydra.job.name, *sorted(fixed)]),
         variables=variables,
         objectives=_named(direction, "f"),
         constraints=_named(constraints, "g"),
@@ -120,9 +143,10 @@ def run_sweep(
                 succeeded = _tell(optimizer, identity, returned)
                 streak.note(succeeded, [] if succeeded else [identity])
             if streak.is_too_long(at_end=optimizer.done):
+                cause = optimizer.ledger.causes[0, streak.ids[-1]]
                 optimizer.retry(streak.ids)
                 raise OutageError(
-                    f"the last {len(streak.ids)} trials failed; the same command tries them again"
+                    f"the last {len(streak.ids)} trials failed ({cause}); the same command tries them again"
                 )
         result = optimizer.result()
     front = [

@@ -26,12 +26,14 @@ def run_sweeps(
 ) -> None:
     """Sweep each (problem, algorithm, options, directory). A whole sweep is then merged."""
     split = {key: config[key] for key in Split.model_fields if config[key] is not None}
+    for name in config["sweep"].keys() & (config.get("algorithm") or {}).keys():
+        raise UsageError(f"{name} is both set and swept; keep one")
     planned = []
     for problem, algorithm, given, directory in jobs:
         options = given | split
         planned += [
             (problem, batch, directory, options)
-            for batch in checked_batches(problem, algorithm, config["sweep"], options)
+            for batch in checked_batches(problem, algorithm, config["sweep"], directory, options)
         ]
     for number, (problem, batch, directory, options) in enumerate(planned, 1):
         label = f"[{number}/{len(planned)}] {len(batch.rows)} runs on {problem.name}"

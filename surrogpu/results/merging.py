@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import pandas
 import torch
 
 from surrogpu import problems
-from surrogpu.errors import ERROR_FILE, UsageError
+from surrogpu.errors import ERROR_FILE, PLAN_FILE, UsageError
 from surrogpu.results import indicators
 from surrogpu.results.store import Store
 from surrogpu.results.tables import Layout
@@ -28,6 +29,8 @@ OWN_COLUMNS = [
     SCORE,
     "directory",
 ]
+# Settings that two algorithms must share, to be compared fairly.
+OF_THE_JOB = ("budget", "given")
 _REFERENCE_POINTS = 1000
 
 
@@ -63,7 +66,9 @@ def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
     schema, runs = layout.schema, manifest["runs"]
     fronts = [np.zeros((0, len(schema.objectives)))] * runs
     # A row may be both in the journal and in Parquet.
-    done: dict[str, np.ndarray] = {name: np.zeros((runs, 0), bool) for name in ("ok", "failed")}
+    done: dict[str, np.ndarray] = {
+        name: np.zeros((runs, 0), bool) for name in ("ok", "failed", "given")
+    }
     columns = [*map(layout.own, ("run", "evaluation", "status", "origin")), *schema.outputs]
     for batch in store.batches(columns):
         run, evaluation = layout.places(batch)
@@ -71,6 +76,9 @@ def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
         for name, marks in done.items():
             done[name] = np.pad(marks, ((0, 0), (0, max(0, evaluation.max() + 1 - marks.shape[1]))))
             rows = ((status == name) & (origin != "imported")).to_numpy()
+            rows = (
+                origin.isin(["imported", "starting design"]).to_numpy() if name == "given" else rows
+            )
             done[name][run[rows], evaluation[rows]] = True
         f, g = (
             torch.from_numpy(
@@ -92,6 +100,7 @@ def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
         "evaluations": spent,
         "failed": (done["failed"] & ~done["ok"]).sum(1),
         "finished": (spent >= manifest["budget"]) | manifest["used_up"],
+        "given": done["given"].sum(1),
         "directory": str(store.directory),
     }
     return pandas.DataFrame(table | _settings(manifest)), fronts
@@ -113,9 +122,12 @@ def _scores(described: dict[str, Any], fronts: list[np.ndarray]) -> list[float]:
     ]
 
 
-def merge(*directories: str | Path) -> Merged:
+def merge(*directories: str | Path | list[str | Path]) -> Merged:
     """The runs in these directories and all below them. A run that is found twice counts once."""
-    roots = [Path(directory).expanduser().resolve() for directory in directories]
+    listed = [
+        each for given in directories for each in (given if isinstance(given, list) else [given])
+    ]
+    roots = [Path(directory).expanduser().resolve() for directory in listed]
     for root in (root for root in roots if not root.is_dir()):
         raise UsageError(f"there is no directory {root}; check the path")
     tables, fronts, troubles = [], [], []
@@ -135,29 +147,65 @@ def merge(*directories: str | Path) -> Merged:
             f"no result is under {', '.join(map(str, roots))}{''.join(f'; {a} {b}' for a, b in troubles[:3])}"
         )
 
-    runs = pandas.concat(tables, ignore_index=True).sort_values("evaluations", kind="stable")
-    identity = runs.columns.difference(["evaluations", "failed", "finished", "directory"])
-    runs = runs.drop_duplicates(identity, keep="last").sort_index()
+    runs = pandas.concat(tables, ignore_index=True)
     labels: dict[str, str] = {}
     for key, rows in runs.groupby("problem", sort=False).groups.items():
         described = json.loads(key)[0]
         runs.loc[rows, SCORE] = _scores(described, [fronts[row] for row in rows])
-        namesakes = sum(json.loads(other)[0]["name"] == described["name"] for other in labels)
-        labels[key] = described["name"] + f" #{namesakes + 1}" * bool(namesakes)
+        name, options = described["name"], described.get("benchmark")
+        if namesakes := sum(json.loads(other)[0]["name"] == name for other in labels):
+            name += f" {options}" if options else f" #{namesakes + 1}"
+        labels[key] = name
     runs["problem"] = runs.problem.map(labels)
-    troubles += [
-        (folder, f"{count} runs are unfinished")
-        for folder, count in runs[~runs.finished].groupby("directory").size().items()
-    ]
-    varied = [
+
+    identity = list(
+        runs.columns.difference(["evaluations", "failed", "finished", "directory", SCORE])
+    )
+    runs = runs.sort_values("evaluations", kind="stable")
+    kept = runs.groupby(identity, dropna=False)[SCORE].transform("last")
+    rivals = runs[runs.finished & ~np.isclose(runs[SCORE], kept, rtol=1e-3)]
+    runs = runs.drop_duplicates(identity, keep="last").sort_index()
+    for some, what in (
+        (runs[~runs.finished], "are unfinished"),
+        (rivals, "are left out, since the same settings and seed have another result elsewhere"),
+    ):
+        troubles += [
+            (folder, f"{n} runs {what}") for folder, n in some.groupby("directory").size().items()
+        ]
+    columns = [*OWN_COLUMNS[:2], *_varied(runs), *OWN_COLUMNS[2:]]
+    return Merged(runs[columns].reset_index(drop=True), [*troubles, *_never_started(roots)])
+
+
+def _varied(runs: pandas.DataFrame) -> list[str]:
+    """The settings that tell runs apart, less a batch size that only follows from the others."""
+
+    def varies(name: str, *within: str) -> bool:
+        return bool(runs.groupby(list(within), dropna=False)[name].nunique(dropna=False).max() > 1)
+
+    names = [
         name
         for name in runs.columns.difference(OWN_COLUMNS)
-        if runs.groupby("algorithm")[name].nunique(dropna=False).max() > 1
-        or (name == "budget" and runs.groupby("problem")[name].nunique().max() > 1)
+        if varies(name, "algorithm") or (name in OF_THE_JOB and varies(name, "problem"))
     ]
-    return Merged(
-        runs[[*OWN_COLUMNS[:2], *varied, *OWN_COLUMNS[2:]]].reset_index(drop=True), troubles
-    )
+    others = [name for name in names if name != "batch_size"]
+    return names if varies("batch_size", "algorithm", "problem", *others) else others
+
+
+def _never_started(roots: list[Path]) -> list[tuple[str, str]]:
+    """The folders that some sweep's plan lists, and that lie beside none of its copies."""
+    places: dict[str, list[Path]] = {}
+    for path in _found(roots, PLAN_FILE):
+        places.setdefault(path.read_text(), []).append(path.parent)
+    missing = []
+    for plan, homes in places.items():
+        there = {path.name for home in homes for path in home.iterdir()}
+        with suppress(ValueError, KeyError):
+            missing += [
+                (f"{name} of {homes[0]}", "has not started")
+                for name in json.loads(plan)["folders"]
+                if name not in there
+            ]
+    return missing
 
 
 def _found(roots: Iterable[Path], name: str) -> list[Path]:

@@ -7,7 +7,7 @@ import pandas
 
 from surrogpu.results import plots
 from surrogpu.results.comparison import Findings, Table
-from surrogpu.results.merging import OWN_COLUMNS, SCORE, Merged
+from surrogpu.results.merging import OF_THE_JOB, OWN_COLUMNS, SCORE, Merged
 from surrogpu.results.report import write_page, write_tables
 from surrogpu.results.statistics import holm, signed_rank_test
 from surrogpu.results.study_plots import shown
@@ -28,7 +28,7 @@ def _labelled(runs: pandas.DataFrame) -> pandas.DataFrame:
     runs = runs.assign(contender=runs.algorithm)
     for _, own in runs.groupby("algorithm"):
         for name in settings:
-            among = runs if name == "budget" else own
+            among = runs if name in OF_THE_JOB else own
             if among.groupby("problem")[name].nunique(dropna=False).max() > 1:
                 runs.loc[own.index, "contender"] += f" {name}=" + own[name].map(_exact)
     return runs
@@ -49,7 +49,13 @@ def _ranks(runs: pandas.DataFrame) -> Table:
     pairs = (logs[[best, other]].dropna().to_numpy().T for other in others)
     corrected = ["", *(f"{p:.2g}" for p in holm([signed_rank_test(*pair) for pair in pairs]))]
     rows = [
-        [name, f"{rank:.3f}", f"{scores[name].median():.4g}", str(count), p]
+        [
+            name,
+            f"{rank:.3f}",
+            f"{scores[name].median():.4g}" if runs.problem.nunique() == 1 else "",
+            str(count),
+            p,
+        ]
         for (name, rank, count), p in zip(by_contender.itertuples(), corrected, strict=True)
     ]
     return Table("Ranks", ["contender", "mean rank", "median IGD+", "runs", "p"], rows)

@@ -9,7 +9,7 @@ from typing import Any
 from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm
 from surrogpu.algorithms.recipes import DEFAULT
-from surrogpu.errors import UsageError
+from surrogpu.errors import OtherJob, UsageError
 from surrogpu.results.store import Store
 
 _MUST_MATCH = ("problem", "algorithm", "batch_size", "runs", "seed", "first_run", "streams")
@@ -53,7 +53,7 @@ def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]
     stored = store.read_manifest()
     found = [text for key in _MUST_MATCH for text in differences(stored[key], manifest[key], key)]
     if found:
-        raise UsageError(
+        raise OtherJob(
             f"{directory} holds another job ({'; '.join(found[:3])}); repeat its settings to resume "
             f"it, or name another directory and build on this one with warm_start={str(directory)!r}"
         )

@@ -1,5 +1,7 @@
 """Many settings of one algorithm, as few batches."""
 
+import hashlib
+import json
 import math
 import os
 from collections.abc import Mapping
@@ -9,17 +11,20 @@ from typing import Any, NamedTuple
 
 from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm
-from surrogpu.errors import UsageError
+from surrogpu.errors import PLAN_FILE, OtherJob, UsageError
+from surrogpu.evaluation.outcome import plain
 from surrogpu.ops.designs import sobol
 from surrogpu.ops.random import run_keys
 from surrogpu.problems import Choice, Problem, as_problem
 from surrogpu.results.result import Result
+from surrogpu.running.compatibility import check_directory
 from surrogpu.running.job import Job, Options
 from surrogpu.running.optimize import optimize
 from surrogpu.settings import Count, Settings, Whole
 
 MOST_SETTINGS = 100_000
 
+Place = str | os.PathLike[str] | None
 Setting = dict[str, Any]
 
 
@@ -29,7 +34,7 @@ class Split(Settings):
     samples: Count | None = None
     runs: Count = 1
     shards: Count = 1
-    shard: Whole = 0
+    shard: Whole | None = None
 
 
 class Batch(NamedTuple):
@@ -40,20 +45,22 @@ class Batch(NamedTuple):
     options: dict[str, Any]
     settings: list[tuple[int, Setting]]
     rows: range
+    # What all the shards of the sweep have in common, and their folders.
+    plan: dict[str, Any]
 
 
 def _settings(given: Mapping[str, Any], samples: int | None) -> list[Setting]:
     if not isinstance(given, Mapping):
         raise UsageError('the settings of a sweep are a mapping, as in {"crossover_eta": [2, 20]}')
-    lists = {
-        name: Choice(values) for name, values in given.items() if isinstance(values, list | range)
-    }
+    given = {name: plain(v) if hasattr(v, "tolist") else v for name, v in given.items()}
+    lists = {name: Choice(v) for name, v in given.items() if isinstance(v, list | range)}
     if (samples or math.prod(len(choice.options) for choice in lists.values())) > MOST_SETTINGS:
         raise UsageError(f"a sweep is limited to {MOST_SETTINGS:,} settings; take fewer samples")
     if samples:
         space = Problem(variables={**given, **lists}, objectives=1)
         unit = sobol(run_keys(0, 1), samples, space.space.dimensions)[0]
-        return space.schema.designs(space.space.decode(unit))
+        drawn = space.schema.designs(space.space.decode(unit))
+        return list({tuple(setting.values()): setting for setting in drawn}.values())
     for name in given.keys() - lists.keys():
         raise UsageError(
             f"give {name} a list of values for a grid, or samples=N to draw from its range"
@@ -73,8 +80,9 @@ def _folds(algorithm: Algorithm, setting: Setting, name: str) -> bool:
 
 def batches(algorithm: Algorithm, settings: Mapping[str, Any], split: Split) -> list[Batch]:
     """This shard's work."""
-    if split.shard >= split.shards:
-        raise UsageError(f"shard must be from 0 to {split.shards - 1}, not {split.shard}")
+    shard = 0 if split.shard is None and split.shards == 1 else split.shard
+    if shard is None or shard >= split.shards:
+        raise UsageError(f"with shards={split.shards}, name a shard from 0 to {split.shards - 1}")
     listed, runs = _settings(settings, split.samples), split.runs
     algorithm.replace(**listed[0])
     folded = [
@@ -87,23 +95,34 @@ def batches(algorithm: Algorithm, settings: Mapping[str, Any], split: Split) -> 
         shapes = tuple(item for item in setting.items() if item[0] not in folded)
         groups.setdefault(shapes, []).append((index, setting))
 
+    whole = json.dumps([algorithm.describe(), listed, runs])
+    plan: dict[str, Any] = {"sweep": hashlib.sha256(whole.encode()).hexdigest(), "folders": []}
     found, total, before = [], len(listed) * runs, 0
-    start, stop = (total * shard // split.shards for shard in (split.shard, split.shard + 1))
     for number, (shapes, members) in enumerate(groups.items()):
-        rows = range(len(members) * runs)[max(0, start - before) : max(0, stop - before)]
-        before += len(members) * runs
-        if rows:
-            values = {name: [members[row // runs][1][name] for row in rows] for name in folded}
-            folder = f"group-{number}" + f"-shard-{split.shard}" * (split.shards > 1)
-            options = {"runs": len(rows), "first_run": rows.start, "streams": runs}
-            found.append(
-                Batch(folder, algorithm.replace(**dict(shapes) | values), options, members, rows)
-            )
+        size = len(members) * runs
+        for part in range(before * split.shards // total, split.shards):
+            start, stop = (total * edge // split.shards - before for edge in (part, part + 1))
+            if start >= size:
+                break
+            if not (rows := range(size)[max(0, start) : max(0, stop)]):
+                continue
+            folder = f"group-{number}" + f"-shard-{part}-of-{split.shards}" * (split.shards > 1)
+            plan["folders"].append(folder)
+            if part == shard:
+                values = {name: [members[row // runs][1][name] for row in rows] for name in folded}
+                options = {"runs": len(rows), "first_run": rows.start, "streams": runs}
+                own = algorithm.replace(**dict(shapes) | values)
+                found.append(Batch(folder, own, options, members, rows, plan))
+        before += size
     return found
 
 
 def checked_batches(
-    problem: Problem, algorithm: Algorithm, settings: Mapping[str, Any], options: dict[str, Any]
+    problem: Problem,
+    algorithm: Algorithm,
+    settings: Mapping[str, Any],
+    directory: Place,
+    options: dict[str, Any],
 ) -> list[Batch]:
     """Take the sweep's own options out of these, and check every batch before any runs."""
     if options.pop("first_run", 0):
@@ -112,19 +131,28 @@ def checked_batches(
     general = {name: options[name] for name in options.keys() & Options.model_fields}
     planned = batches(algorithm, settings, split)
     for batch in planned:
-        Job.plan(problem, batch.algorithm, Options(**general | batch.options))
+        job = Job.plan(problem, batch.algorithm, Options(**general | batch.options))
+        try:
+            if directory is not None:
+                check_directory(Path(directory, batch.folder).expanduser(), job.manifest())
+        except OtherJob:
+            raise UsageError(
+                f"{directory} holds another sweep; repeat it to resume, or run further values, or "
+                "another seed, in a new directory and merge the two"
+            ) from None
     return planned
 
 
-def run_batch(
-    problem: Problem,
-    batch: Batch,
-    directory: str | os.PathLike[str] | None,
-    options: dict[str, Any],
-) -> Result:
-    """In its own folder of the sweep's directory."""
-    folder = None if directory is None else Path(directory, batch.folder)
-    return optimize(problem, batch.algorithm, directory=folder, **options | batch.options)
+def run_batch(problem: Problem, batch: Batch, directory: Place, options: dict[str, Any]) -> Result:
+    """In its own folder of the sweep's directory, beside the plan that tells a merge what is missing."""
+    if directory is not None:
+        (root := Path(directory).expanduser()).mkdir(parents=True, exist_ok=True)
+        shared = [problem.describe(), options.get("budget"), options.get("seed", 0)]
+        plan = batch.plan | {"of": hashlib.sha256(json.dumps(shared).encode()).hexdigest()}
+        # Shards that share the directory write the same bytes.
+        (root / PLAN_FILE).write_text(json.dumps(plan))
+        directory = root / batch.folder
+    return optimize(problem, batch.algorithm, directory=directory, **options | batch.options)
 
 
 def sweep(
@@ -132,7 +160,7 @@ def sweep(
     algorithm: str | Algorithm,
     settings: Mapping[str, Any],
     *,
-    directory: str | os.PathLike[str] | None = None,
+    directory: Place = None,
     **options: Any,
 ) -> list[tuple[Setting, Result]]:
     """Each setting with the result of its runs. All settings get the same seeds.
@@ -148,7 +176,7 @@ def sweep(
     problem = as_problem(problem)
     algorithm = algorithm if isinstance(algorithm, Algorithm) else algorithms.get(algorithm)
     found = {}
-    for batch in checked_batches(problem, algorithm, settings, options):
+    for batch in checked_batches(problem, algorithm, settings, directory, options):
         result, runs, first = (
             run_batch(problem, batch, directory, options),
             batch.options["streams"],

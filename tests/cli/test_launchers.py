@@ -52,7 +52,7 @@ def test_a_folded_sweep_is_merged_and_reported(command_line):
 
 @pytest.mark.parametrize("launcher", ["basic", "machine", "submitit_local"])
 def test_a_failed_job_is_shown_and_the_others_go_on(command_line, launcher):
-    line = f"-m surrogpu -m hydra/launcher={launcher} problem=tnk algorithm=random budget=0,5 shards=2 runs=4 directory=out"
+    line = f"-m surrogpu -m hydra/launcher={launcher} problem=tnk algorithm=random budget=0,5 shards=2 shard=0 runs=4 directory=out"
     done = python(*line.split())
     assert done.returncode
     assert "budget=0,problem=tnk" in done.stderr
@@ -99,6 +99,7 @@ def test_the_sweeper_tunes_any_app_survives_failures_and_resumes():
     assert set(surrogpu.load("out/surrogpu").causes.values()) == {"AssertionError:"}
     best = yaml.safe_load(Path("out/optimization_results.yaml").read_text())["front"][-1]
     assert best["overrides"][1:] == ["+depth=8", "+kind=c", "+fixed=1"]
+    assert "set another hydra.sweep.dir" in python(*line[:-1], "+fixed=2").stderr
 
 
 def test_the_sweeper_costs_other_apps_nothing():

@@ -79,7 +79,7 @@ def test_an_array_with_a_requeued_and_a_killed_job_ends_as_an_undisturbed_one(co
 
 def test_slurm_says_that_a_failed_job_failed():
     with launch(
-        "-m problem=tnk algorithm=random budget=0,5 shards=2 runs=2 directory=out hydra/launcher=slurm"
+        "-m problem=tnk algorithm=random budget=0,5 shards=2 shard=0 runs=2 directory=out hydra/launcher=slurm"
     ) as driver:
         assert "budget should be" in driver.communicate()[1]
     assert driver.returncode

@@ -21,7 +21,11 @@ GRID = {"population": [8, 12], "mutation_eta": [1, 20, 5000]}
 def test_each_setting_gets_the_runs_that_it_would_have_alone():
     found = sweep(ZDT1, "nsga2", GRID, runs=3, budget=50, seed=7, directory="out")
     assert [setting["mutation_eta"] for setting, _ in found] == [1, 20, 5000] * 2
-    assert sorted(path.name for path in Path("out").iterdir()) == ["group-0", "group-1"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "group-0",
+        "group-1",
+        "sweep.json",
+    ]
     for setting, result in found:
         alone = optimize(ZDT1, algorithms.get("nsga2", **setting), runs=3, budget=50, seed=7)
         torch.testing.assert_close(result.x, alone.x, rtol=0, atol=1e-5)
@@ -99,9 +103,10 @@ def test_shards_merge_into_the_whole_and_no_run_counts_twice():
     assert "mutation_eta=5000" in tables["ranks"].rows[-1][0]
     assert tables["effects"].rows[0][1] == "mutation_eta"
     assert not tables["missing"].rows
-    shutil.rmtree("all/parts/group-0-shard-0")
+    shutil.rmtree("all/parts/group-0-shard-0-of-4")
     assert [what for _, what in findings(merge("all/parts")).tables["missing"].rows] == [
-        "3 runs are missing"
+        "has not started",
+        "3 runs are missing",
     ]
 
 
@@ -115,6 +120,15 @@ def test_a_users_problem_merges_and_unfinished_runs_are_listed():
     assert merged.runs.evaluations.tolist() == [400, 400, 100, 100]
     assert merged.runs.igd_plus.min() < merged.runs.igd_plus[2:].min()
     assert [what for _, what in merged.troubles] == ["2 runs are unfinished"]
+
+
+def test_a_sweep_is_not_mixed_with_another_nor_a_warm_run_with_a_cold_one():
+    grid, options = {"mutation_eta": np.linspace(1, 3, 2)}, {"budget": 9, "runs": 2}
+    ((_, first), _) = sweep(ZDT1, "nsga2", grid, directory="all/cold", **options)
+    with pytest.raises(UsageError, match=r"another sweep.*merge"):
+        sweep(ZDT1, "nsga2", {"mutation_eta": [1, 3, 5]}, directory="all/cold", **options)
+    sweep(ZDT1, "nsga2", grid, directory="all/warm", warm_start=first, **options)
+    assert merge(["all"]).runs.given.tolist() == [0] * 4 + [18] * 4
 
 
 def test_holm_agrees_with_statsmodels(rand):

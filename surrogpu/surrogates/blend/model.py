@@ -85,7 +85,7 @@ class BlendModel(NamedTuple):
             logs.feature_variances(sample.log_width).unsqueeze(1),
         )
         sign = mildest.bend.sign()
-        per_model: Any = (
+        per_model = (
             rates,
             lift_anchors(sample.x * rates, sample.valid) * ARGUMENT_SCALE[CORRELATION],
             logs.interaction.exp().unsqueeze(2),
@@ -97,16 +97,9 @@ class BlendModel(NamedTuple):
             part.view(runs, 1, outputs)
             for part in (logs.warp.exp(), solution.coefficients, solution.variance, solution.nugget)
         )
-        by_run: Any = [part.unflatten(0, (runs, outputs)) for part in per_model]
-        return cls(
-            splines,
-            Warp(mildest.end, mildest.bend / rate),
-            *by_run,
-            constant * sign,
-            scale,
-            nugget * scale,
-            memory,
-        )
+        warp = Warp(mildest.end, mildest.bend / rate)
+        by_run = (part.unflatten(0, (runs, outputs)) for part in per_model)
+        return cls._make([splines, warp, *by_run, constant * sign, scale, nugget * scale, memory])
 
     def belief(self, x: Float[Tensor, "runs points variables"]) -> Belief:
         """The variance is without the noise."""
