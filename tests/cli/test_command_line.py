@@ -13,7 +13,7 @@ import surrogpu
 
 
 def test_the_main_job_in_small(command_line):
-    line = "+experiment=zdt problems=[zdt1,zdt3] algorithms=[nsga2,svr_nsga2,tr_nsga2] budget=130 runs=4 directory=study"
+    line = "+experiment=zdt problems=[zdt1,zdt3] algorithms=[nsga2,svr_nsga2,tr_nsga2] budget=130 runs=4 processes=1 directory=study"
     printed = command_line(line)
     assert re.search(r"Running on (cpu|cuda)", printed)
     assert re.search(r"zdt1 +[\d.]+ - +[\d.]+ - +[\d.]+ \*", printed)

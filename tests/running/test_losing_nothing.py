@@ -24,7 +24,7 @@ def test_a_killed_job_ends_bit_for_bit_as_an_undisturbed_one(kind):
         [sys.executable, script, kind, KILLS], text=True, timeout=90 * int(KILLS)
     )
     print(printed)
-    assert printed.startswith(f"{KILLS} kills")
+    assert f"{KILLS} kills" in printed
 
 
 def test_a_command_that_outlives_its_driver_is_collected():

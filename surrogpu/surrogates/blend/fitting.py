@@ -49,6 +49,7 @@ LIKENESS = 1.0
 # The evidence grows without bound as a warp singles out the least value, so the median stays
 # within this many bends of it.
 _STEEPEST_WARP = 5
+_FEW_POINTS, _GROWTH = 100, 1.25
 _WARM_STEPS, _FRESH_STEPS, _TOLERANCE = 15, 25, 0.05
 
 
@@ -62,7 +63,7 @@ def _priors(variables: int, noisy: bool, device: torch.device) -> Float[Tensor, 
 
 
 def _search(
-    priors: Tensor, start: Flat, high: Flat, due: Bool[Tensor, " models"], *parts: Tensor
+    priors: Tensor, turn: int, start: Flat, high: Flat, due: Bool[Tensor, " models"], *parts: Tensor
 ) -> Flat:
     low, centre, _, deviation = priors
 
@@ -83,7 +84,9 @@ def _search(
     if not due.any():
         return start
     best, least = minimise(objective, start, (low, high), due, _WARM_STEPS, _TOLERANCE)
-    for changes in FRESH_STARTS:
+    points = parts[0].shape[1]
+    # Large fits are most of the time, so they take the fresh starts in turn.
+    for changes in FRESH_STARTS if points <= _FEW_POINTS else FRESH_STARTS[turn % 2 :][:1]:
         fresh = centre.repeat(len(start), 1)
         for name, value in changes.items():
             getattr(Logs.of(fresh), name).fill_(value)
@@ -104,12 +107,14 @@ def fit_blend(
     pending: Bool[Tensor, "runs points"],
     memory: Memory,
     seen: Float[Tensor, "runs 1"],
+    total: int,
     objectives: int,
     noisy: bool,
 ) -> BlendModel:
     """Memory holds the hyperparameters, and how many results had been `seen` when they were fitted.
 
-    They are fitted again after a tenth more results, or a fifth once there are a hundred.
+    `total` counts all designs so far, of which these rows may be a sample.
+    They are fitted again after a tenth more results, or a quarter once there are a hundred.
     """
     runs, points, outputs = y.shape
     splines, mildest = Splines.through(x), Warp.mildest(y, valid, objectives)
@@ -129,10 +134,16 @@ def fit_blend(
         fitted_on = memory[..., -1].flatten()
         start = torch.where(fitted_on.unsqueeze(1) > 0, memory[..., :-1].flatten(0, 1), start)
     count = seen.expand(-1, outputs).flatten()
-    due = count >= (fitted_on * (1.2 if points > 100 else 1.1)).clamp(min=1)
+    due = count >= (fitted_on * (_GROWTH if points > _FEW_POINTS else 1.1)).clamp(min=1)
 
+    turn = int(math.log(max(1, total), _GROWTH))
     best = in_blocks(
-        partial(_search, priors), start.clamp(low, high), high, due, *sample, entries=points**2
+        partial(_search, priors, turn),
+        start.clamp(low, high),
+        high,
+        due,
+        *sample,
+        entries=points**2,
     )
     memory = torch.cat([best, torch.where(due, count, fitted_on).unsqueeze(1)], 1)
     return BlendModel.of(x, splines, mildest, sample, pending, memory.view(runs, outputs, -1))

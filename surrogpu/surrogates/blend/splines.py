@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-_MOST_FEATURES = 1200
+_MOST_FEATURES = 640
 
 
 class Splines(NamedTuple):
