@@ -38,6 +38,12 @@ def _exact(value: object) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def _level(value: object) -> str:
+    if isinstance(value, pandas.Interval):
+        return f"{value.left:.4g} to {value.right:.4g}"
+    return shown(value)
+
+
 def _ranks(runs: pandas.DataFrame) -> Table:
     scores = runs.pivot(index=["problem", "seed", "run"], columns="contender", values=SCORE)
     # Logarithms let problems of any difficulty count alike.
@@ -73,7 +79,7 @@ def _effects(runs: pandas.DataFrame) -> tuple[Table, list[plots.Figure]]:
             level = pandas.qcut(own[name], 4, duplicates="drop") if many else own[name]
             ranks = own["rank"].groupby(level, observed=True, dropna=False)
             share = ranks.transform("mean").var() / max(own["rank"].var(), 1e-300)
-            means = {shown(value): rank for value, rank in ranks.mean().items()}
+            means = {_level(value): rank for value, rank in ranks.mean().items()}
             listed = "; ".join(f"{value}: {rank:.2f}" for value, rank in means.items())
             rows.append([algorithm, name, f"{share:.2f}", listed])
             bars = {"type": "bar", "x": list(map(plots.text, means)), "y": list(means.values())}
