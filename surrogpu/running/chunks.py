@@ -49,7 +49,7 @@ def chunk_size(
     raise UsageError(
         f"{f'holding {runs:,} runs' if one_fits else 'even one run'} needs about {needed:.3g} GB, and "
         f"the limit is {limit / GIGABYTE:.3g} GB; raise memory=, or "
-        f"{'split the runs into shards' if one_fits else 'use a smaller budget or batch, or another algorithm'}"
+        f"{'split the runs into shards' if one_fits else 'lower the budget, or use another algorithm'}"
     )
 
 

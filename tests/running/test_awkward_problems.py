@@ -49,9 +49,9 @@ def test_a_penalty_stays_off_the_front():
 
 def test_a_costly_option_is_not_taken_for_a_penalty():
     problem = Problem(
-        lambda d: {"price": d["price"], "error": d["x"] + 1 / d["price"]},
+        lambda d: {"cost": d["price"], "error": d["x"] + 1 / d["price"]},
         variables={"price": Choice([1, 2, 3, 900]), "x": (0, 1)},
-        objectives={"price": "min", "error": "min"},
+        objectives={"cost": "min", "error": "min"},
     )
     assert optimize(problem, budget=24, batch_size=4).front().f[-1, 0] == 900
 
