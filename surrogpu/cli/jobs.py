@@ -67,7 +67,7 @@ def _take_share(settings: dict[str, Any], jobs: int, sweep: Path, held: ExitStac
 def as_job(hydra: Any, settings: dict[str, Any]) -> Iterator[None]:
     """Point the settings at the job's own folder. A failure is shown at once, and kept there."""
     sweep = Path(str(settings["directory"])).expanduser()
-    folder = settings["directory"] = sweep / job_folder(hydra.overrides.task)
+    folder = sweep / job_folder(hydra.overrides.task)
     settings["directory"] = str(folder)
     (folder / ERROR_FILE).unlink(missing_ok=True)
     launcher = hydra.launcher["_target_"]

@@ -1,8 +1,9 @@
 """State is nested tuples of tensors, runs first. These functions treat such a value as a whole."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
+import torch
 from torch import Tensor
 
 Tree = TypeVar("Tree")
@@ -36,12 +37,25 @@ def padded(tensor: Tensor, *sizes: int, fill: float = 0.0) -> Tensor:
     return result
 
 
+def _alike(parts: Sequence[Tensor]) -> list[Tensor]:
+    """With the axes after the runs filled with zeros up to the largest."""
+    sizes = [max(axis) for axis in zip(*(part.shape[1:] for part in parts), strict=True)]
+    return [part if list(part.shape[1:]) == sizes else padded(part, *sizes) for part in parts]
+
+
+def joined(trees: Sequence[Tree]) -> Tree:
+    """The trees' runs in turn. Where shapes differ, the smaller is filled with zeros."""
+    return (
+        trees[0] if len(trees) == 1 else tree_map(lambda *parts: torch.cat(_alike(parts)), *trees)
+    )
+
+
 def put_runs(tree: Tree, runs: Tensor, values: Tree) -> Tree:
     """The tree with these runs replaced. Where shapes differ, the smaller is filled with zeros."""
 
     def put(whole: Tensor, part: Tensor) -> Tensor:
-        sizes = [max(pair) for pair in zip(whole.shape[1:], part.shape[1:], strict=True)]
-        return padded(whole, *sizes).index_copy_(0, runs, padded(part, *sizes))
+        whole, part = _alike([whole, part])
+        return whole.index_copy(0, runs, part)
 
     return tree_map(put, tree, values)
 

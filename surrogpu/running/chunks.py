@@ -1,17 +1,14 @@
 """How many runs are worked on at once: as many as fit the memory and suit the caches."""
 
 import os
-from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
 from surrogpu.algorithms import Algorithm, Task
 from surrogpu.errors import UsageError
-from surrogpu.ops.trees import Tree, padded, tree_map
 
 GIGABYTE = 10**9
-# Beyond this, a CPU's per-run time rises again, because a population leaves its caches.
+# Enough to spread torch's overhead, and few enough for the populations to stay near a CPU's caches.
 _MOST_ON_HOST = 256
 # Python, torch, and the blocks that the operations work in.
 _OVERHEAD = {"cpu": 0.7 * GIGABYTE, "cuda": 1.0 * GIGABYTE}
@@ -51,15 +48,3 @@ def chunk_size(
         f"the limit is {limit / GIGABYTE:.3g} GB; raise memory=, or "
         f"{'split the runs into shards' if one_fits else 'lower the budget, or use another algorithm'}"
     )
-
-
-def joined(trees: Sequence[Tree]) -> Tree:
-    """The chunks' runs in turn. Where shapes differ, the smaller is filled with zeros."""
-
-    def join(*parts: Tensor) -> Tensor:
-        sizes = [max(axis) for axis in zip(*(part.shape[1:] for part in parts), strict=True)]
-        return torch.cat(
-            [part if list(part.shape[1:]) == sizes else padded(part, *sizes) for part in parts]
-        )
-
-    return trees[0] if len(trees) == 1 else tree_map(join, *trees)

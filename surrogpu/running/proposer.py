@@ -12,9 +12,8 @@ from surrogpu.algorithms.admission import admit, retreat_from_failures
 from surrogpu.algorithms.base import Designs, State
 from surrogpu.ops.fusion import compiling
 from surrogpu.ops.random import fork, run_keys
-from surrogpu.ops.trees import Tree, tree_map
+from surrogpu.ops.trees import Tree, joined, tree_map
 from surrogpu.results.records import INITIAL, PROPOSED, STARTING
-from surrogpu.running.chunks import joined
 from surrogpu.running.job import Job
 from surrogpu.running.ledger import Ledger
 
