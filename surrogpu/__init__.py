@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from surrogpu.running.optimizer import Optimizer
     from surrogpu.running.sweeps import sweep
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Choice",

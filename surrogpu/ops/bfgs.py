@@ -30,38 +30,48 @@ def minimise(
     low, high = bounds
     point = start
     value, gradient = objective(point)
-    identity = torch.eye(point.shape[1], dtype=point.dtype, device=point.device)
-    inverse = identity / gradient.abs().amax(1).clamp(min=1)[:, None, None]
-    untaught = torch.ones_like(active)
-    length = torch.ones_like(value)
+    # The inverse Hessian is `scale` x `shape`, so that rescaling it costs no pass over the matrix.
+    shape = torch.eye(point.shape[1], dtype=point.dtype, device=point.device).repeat(
+        len(point), 1, 1
+    )
+    scale = 1 / gradient.abs().amax(1, keepdim=True).clamp_(min=1)
+    value, active = value.unsqueeze(1), active.unsqueeze(1)
+    untaught, length = torch.ones_like(active), torch.ones_like(value)
 
     for _ in range(steps - 1):
-        free = ~(((point <= low) & (gradient > 0)) | ((point >= high) & (gradient < 0)))
-        direction = -(inverse @ (gradient * free).unsqueeze(2)).squeeze(2) * free
-        reach = length * (_LONGEST_MOVE / direction.abs().amax(1)).clamp(max=1)
-        active = active & (-reach * (direction * gradient).sum(1) > tolerance)
+        free = (point - gradient.sign()).clamp_(low, high).ne_(point)
+        direction = _times(shape, gradient * free).mul_(free).mul_(scale)
+        direction *= (_LONGEST_MOVE / direction.abs().amax(1, keepdim=True)).clamp_(max=1) * length
+        active = active & (_dot(direction, gradient) > tolerance)
         if not active.any():
             break
-        trial = torch.addcmul(point, reach.unsqueeze(1), direction).clamp(low, high)
-        trial = torch.where(active.unsqueeze(1), trial, point)
+        trial = torch.where(active, (point - direction).clamp_(low, high), point)
         trial_value, trial_gradient = objective(trial)
-        move, change = trial - point, (trial_gradient - gradient) * free
-        kept = active & (trial_value < value + _ARMIJO * (move * gradient).sum(1).clamp(max=0))
+        trial_value, move = trial_value.unsqueeze(1), trial - point
+        promised = _dot(move, gradient).clamp_(max=0)
+        kept = active & (trial_value < torch.add(value, promised, alpha=_ARMIJO))
 
-        curvature = (move * change).sum(1)[:, None, None]
-        learns = kept & (curvature.flatten() > 1e-10)
-        # Nocedal and Wright (6.20): the first curvature seen sets the scale.
-        scaled = identity * curvature / change.square().sum(1)[:, None, None]
-        base = torch.where(untaught[:, None, None], scaled, inverse)
-        shear = identity - move.unsqueeze(2) * change.unsqueeze(1) / curvature
-        updated = shear @ base @ shear.mT + move.unsqueeze(2) * move.unsqueeze(1) / curvature
-        # A kept move without positive curvature was too timid.
-        inverse = torch.where(kept[:, None, None], 2 * inverse, inverse)
-        inverse = torch.where(learns[:, None, None], updated, inverse)
-        untaught = untaught & ~learns
+        change = (trial_gradient - gradient).mul_(free)
+        curvature, bent = _dot(move, change), _times(shape, change)
+        learns, stiffness = kept & (curvature > 1e-10), _dot(change, bent)
+        # A kept move without positive curvature was too timid. Otherwise the first curvature seen
+        # sets the scale, and the update is of rank two: Nocedal and Wright (6.20) and (6.17).
+        scale = torch.where(learns & untaught, curvature / stiffness, scale * (1 + (kept ^ learns)))
+        partner = (move * (stiffness / curvature + 1 / scale) / 2 - bent) / curvature
+        pair = torch.stack([move, torch.where(learns, partner, 0)], 1)
+        shape.baddbmm_(pair.mT, pair.flip(1))
+        untaught = untaught > learns
 
-        length = torch.where(kept, 1.0, length * 0.3)
+        length = (length * 0.3).masked_fill_(kept, 1)
         value = torch.where(kept, trial_value, value)
-        point = torch.where(kept.unsqueeze(1), trial, point)
-        gradient = torch.where(kept.unsqueeze(1), trial_gradient, gradient)
-    return point, value
+        point = torch.where(kept, trial, point)
+        gradient = torch.where(kept, trial_gradient, gradient)
+    return point, value.squeeze(1)
+
+
+def _dot(first: Points, second: Points) -> Float[Tensor, "problems 1"]:
+    return (first * second).sum(1, keepdim=True)
+
+
+def _times(symmetric: Float[Tensor, "problems parameters parameters"], vector: Points) -> Points:
+    return torch.bmm(vector.unsqueeze(1), symmetric).squeeze(1)

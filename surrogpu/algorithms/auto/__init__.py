@@ -11,7 +11,6 @@ from surrogpu.algorithms.auto.proposals import probes
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, Task
 from surrogpu.ops.designs import maximin_latin_hypercube
 from surrogpu.ops.random import Key, fork, uniform
-from surrogpu.ops.trees import tree_map
 from surrogpu.settings import Count
 from surrogpu.surrogates.base import Memory
 
@@ -57,15 +56,11 @@ class Auto(Algorithm):
     def propose(
         self, task: Task, state: AutoState, archive: Archive, count: int, key: Key
     ) -> tuple[Designs, AutoState]:
-        """Polishing needs gradients, which tensors made in inference mode cannot have."""
+        """Fit, then search for the batch that is worth most."""
         known = archive
-        with torch.inference_mode(False), torch.no_grad():
-            state, key = tree_map(torch.clone, (state, key))
-            for done in range(0, count, _MOST_PICKS):
-                x, state = _round(
-                    task, state, known, min(_MOST_PICKS, count - done), fork(key, done)
-                )
-                known = known.with_pending(x)
+        for done in range(0, count, _MOST_PICKS):
+            x, state = _round(task, state, known, min(_MOST_PICKS, count - done), fork(key, done))
+            known = known.with_pending(x)
         x = known.x[:, archive.size :]
         return explore_instead(x, task.repeats(x, archive.x), archive, key), state
 
@@ -85,9 +80,11 @@ def _round(
     outlook = Outlook.of(task, archive, state.memories, fork(key, "outlook"))
     turns = range(max(archive.size, _SETTLED), archive.size + count)
     blind = sum(turn % _PROBE_EVERY == 0 for turn in turns)
-    x, ends = probes(task.space, outlook.best, blind, fork(key, "probes")), state.carried
+    parts, ends = [], state.carried
     if count > blind:
         picks, ends = search(outlook, archive.x, ends, count - blind, fork(key, "search"))
-        x = torch.cat([picks, x], 1)
+        parts.append(picks)
+    if blind:
+        parts.append(probes(task.space, outlook.best, blind, fork(key, "probes")))
     of_failures = state.memories[1] if outlook.success is None else outlook.success.memory
-    return x, AutoState((outlook.model.memory, of_failures), ends)
+    return torch.cat(parts, 1), AutoState((outlook.model.memory, of_failures), ends)

@@ -1,6 +1,7 @@
 """The hypervolume that a design is expected to add to a front."""
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from surrogpu.surrogates.blend.warp import Warp
 Front = Float[Tensor, "fronts points objectives"]
 Corner = Float[Tensor, "fronts 1 objectives"]
 Moments = Float[Tensor, "fronts candidates objectives"]
+# The log of the gain, and a function for its slopes by the mean and the deviation. They are in
+# closed form because autograd takes twice the time, and on CUDA would add up in no fixed order.
+Gain = tuple[Float[Tensor, "fronts candidates"], Callable[[], tuple[Moments, Moments]]]
 
 _RAYS = 512
 _TINY = 1e-300
@@ -50,21 +54,32 @@ class Boxes(NamedTuple):
         ).unbind(1)
         return cls(*(part.unsqueeze(2) for part in (warp(levels).mT, lower, upper)))
 
-    def log_gain(self, mean: Moments, deviation: Moments) -> Float[Tensor, "fronts candidates"]:
+    def log_gain(self, mean: Moments, deviation: Moments) -> Gain:
         """Up to a constant. E[(level - y)+] for a log-normal y is the price of a put option."""
         mean, deviation = mean.mT.unsqueeze(3), deviation.mT.unsqueeze(3).clamp(1e-9, 5)
         # Further out, erfc would give denormals.
-        behind = ((mean - self.levels) / (deviation * math.sqrt(2))).clamp(max=21)
-        expected = (mean + deviation.square() / 2).clamp(max=50).exp()
-        put = (
-            self.levels.exp() * behind.erfc()
-            - expected * (behind + deviation / math.sqrt(2)).erfc()
-        )
-        shape = (*put.shape[:3], -1)
-        sides = (
-            put.gather(3, self.upper.expand(shape)) - put.gather(3, self.lower.expand(shape))
-        ).clamp(min=1e-100)
-        return reduce(torch.mul, sides.unbind(1)).sum(2).log()
+        behind = (mean - self.levels).mul_(math.sqrt(0.5) / deviation).clamp_(-21, 21)
+        expected = torch.addcmul(mean, deviation, deviation, value=0.5).clamp_(max=50).exp_()
+        paid = torch.add(behind, deviation, alpha=math.sqrt(0.5)).erfc_().mul_(expected)
+        strike, shape = self.levels.exp(), (*paid.shape[:3], -1)
+
+        def across(values: Tensor) -> Tensor:
+            upper = values.gather(3, self.upper.expand(shape))
+            return upper.sub_(values.gather(3, self.lower.expand(shape)))
+
+        sides = across(behind.erfc().mul_(strike).sub_(paid)).clamp_(min=1e-100)
+        volumes = reduce(torch.mul, sides.unbind(1)).unsqueeze(1)
+        gain = volumes.sum(3)
+
+        def slopes() -> tuple[Moments, Moments]:
+            faces, density = volumes / sides, behind.square().neg_().exp_().mul_(strike)
+            by_mean, by_density = (
+                across(part).mul_(faces).sum(3) / gain for part in (paid, density)
+            )
+            by_deviation = by_density * math.sqrt(2 / math.pi) - by_mean * deviation.squeeze(3)
+            return -by_mean.mT, by_deviation.mT
+
+        return gain.squeeze(1).log(), slopes
 
 
 def _interval(place: Tensor, order: Tensor) -> tuple[Tensor, Tensor]:
@@ -138,17 +153,29 @@ class Rays(NamedTuple):
         )
         return self._replace(reach=reach.maximum(self.reach))
 
-    def log_gain(self, mean: Moments, deviation: Moments) -> Float[Tensor, "fronts candidates"]:
+    def log_gain(self, mean: Moments, deviation: Moments) -> Gain:
         """Of a mildly optimistic prediction. A point that gains nothing still has a slope."""
-        reach = _reach(
-            self.reference - self.warp.inverse(mean - deviation / 2).maximum(self.floor),
-            self.slowness,
-        )
+        f, power = self.warp.inverse(mean - deviation / 2), mean.shape[2] - 1
+        ahead = self.reference - f.maximum(self.floor)
+        reach = _reach(ahead, self.slowness)
         lead = reach - self.reach
         root = (lead.square() + 1e-6).sqrt()
-        gain = torch.where(lead > 0, lead + root, 1e-6 / (root + lead.abs()))
-        weight = (self.reach + lead.relu() / 2 + 1e-3) ** (mean.shape[2] - 1)
-        return (gain * weight).sum(2).clamp(min=_TINY).log()
+        radius = self.reach + lead.relu() / 2 + 1e-3
+        gains = torch.where(lead > 0, lead + root, 1e-6 / (root + lead.abs())) * radius**power
+        gain = gains.sum(2, keepdim=True).clamp(min=_TINY)
+
+        def slopes() -> tuple[Moments, Moments]:
+            by_reach = gains / gain * (1 / root + (lead > 0) * (power / 2) / radius)
+            by_ahead = [
+                (distance * factor).eq_(reach).mul_(factor).mul_(by_reach).sum(2)
+                for distance, factor in zip(ahead.split(1, 2), self.slowness.unbind(1), strict=True)
+            ]
+            by_mean = (
+                torch.stack(by_ahead, 2) * (self.warp.end - self.warp.bend - f) * (f > self.floor)
+            )
+            return by_mean, by_mean / -2
+
+        return gain.squeeze(2).log(), slopes
 
 
 def _reach(ahead: Front, slowness: Tensor) -> Float[Tensor, "fronts points rays"]:

@@ -36,27 +36,29 @@ PRIORS = {
     "line": Prior(-20, 1, 12, 4),
     "parabola": Prior(-20, 1, 12, 4),
     "smoothness": Prior(0, 0.5, 2, 0.7),
-    "interaction": Prior(-16, 1, 12, 4),
+    "interaction": Prior(-16, 0, 12, 4),
     "nugget": Prior(-23, -19, 3, 5),
     "warp": Prior(-4, -3, 20, 1.2),
 }
-_NOISE = Prior(-10, -4, 5, 3)
+# Fine detail would pass noise off as a shape.
+NOISY_PRIORS = {
+    "lengthscale": Prior(-4.5, 0.3, 7, 2),
+    "curve": Prior(-20, -4, 12, 5),
+    "nugget": Prior(-10, -4, 5, 3),
+}
 # The evidence has an optimum for each part that could explain the data, so besides the last fit it
-# is searched from the priors' centre, and from a model that is nearly additive.
+# is searched from one of these in turn: the priors' centre, and a model that is nearly additive.
 FRESH_STARTS: tuple[dict[str, float], ...] = ({}, {"curve": 2, "interaction": -7, "nugget": -5})
-# Variables tend to be alike, but any may stand out: the weight of a Student's t around their mean.
-LIKENESS = 1.0
 # The evidence grows without bound as a warp singles out the least value, so the median stays
 # within this many bends of it.
 _STEEPEST_WARP = 5
-_FEW_POINTS, _GROWTH = 100, 1.25
-_WARM_STEPS, _FRESH_STEPS, _TOLERANCE = 15, 25, 0.05
+_WARM_STEPS, FRESH_STEPS, _TOLERANCE = 15, 25, 0.05
 
 
 def _priors(variables: int, noisy: bool, device: torch.device) -> Float[Tensor, "4 parameters"]:
-    length = PRIORS["lengthscale"]
-    each = PRIORS | {"lengthscale": length._replace(centre=length.centre + math.log(variables) / 2)}
-    each |= {"nugget": _NOISE} if noisy else {}
+    each = PRIORS | (NOISY_PRIORS if noisy else {})
+    length = each["lengthscale"]
+    each["lengthscale"] = length._replace(centre=length.centre + math.log(variables) / 2)
     rows = [each[name] for name in Logs._fields[:2] for _ in range(variables)]
     rows += [each[name] for name in Logs._fields[2:]]
     return per_run(tuple(value for row in rows for value in row), device).view(-1, 4).T
@@ -68,36 +70,21 @@ def _search(
     low, centre, _, deviation = priors
 
     def objective(flat: Flat) -> tuple[Tensor, Flat]:
-        logs, offset = Logs.of(flat), (flat - centre) / deviation
-        value, by_logs = negative_log_evidence(logs, Sample(*parts))
-        value, gradient = (
-            value + offset.square().sum(1) / 2,
-            torch.cat(by_logs, 1) + offset / deviation,
-        )
-        for own, by_own, scale in zip(logs[:2], Logs.of(gradient)[:2], (1, 2), strict=True):
-            apart = (own - own.mean(1, keepdim=True)) / scale
-            value += LIKENESS * apart.square().log1p().sum(1)
-            slope = 2 * LIKENESS / scale * apart / (1 + apart.square())
-            by_own += slope - slope.mean(1, keepdim=True)
-        return value, gradient
+        value, by_logs = negative_log_evidence(Logs.of(flat), Sample(*parts))
+        offset = (flat - centre) / deviation
+        gradient = torch.cat(by_logs, 1).addcdiv_(offset, deviation)
+        return value.add_(offset.square().sum(1), alpha=0.5), gradient
 
     if not due.any():
         return start
     best, least = minimise(objective, start, (low, high), due, _WARM_STEPS, _TOLERANCE)
-    points = parts[0].shape[1]
-    # Large fits are most of the time, so they take the fresh starts in turn.
-    for changes in FRESH_STARTS if points <= _FEW_POINTS else FRESH_STARTS[turn % 2 :][:1]:
-        fresh = centre.repeat(len(start), 1)
-        for name, value in changes.items():
-            getattr(Logs.of(fresh), name).fill_(value)
-        other, misfit = minimise(
-            objective, fresh.clamp(low, high), (low, high), due, _FRESH_STEPS, _TOLERANCE
-        )
-        best, least = (
-            torch.where((due & (misfit < least)).unsqueeze(1), other, best),
-            least.fmin(misfit),
-        )
-    return best
+    fresh = centre.repeat(len(start), 1)
+    for name, value in FRESH_STARTS[turn % len(FRESH_STARTS)].items():
+        getattr(Logs.of(fresh), name).fill_(value)
+    other, misfit = minimise(
+        objective, fresh.clamp(low, high), (low, high), due, FRESH_STEPS, _TOLERANCE
+    )
+    return torch.where((due & (misfit < least)).unsqueeze(1), other, best)
 
 
 def fit_blend(
@@ -134,9 +121,10 @@ def fit_blend(
         fitted_on = memory[..., -1].flatten()
         start = torch.where(fitted_on.unsqueeze(1) > 0, memory[..., :-1].flatten(0, 1), start)
     count = seen.expand(-1, outputs).flatten()
-    due = count >= (fitted_on * (_GROWTH if points > _FEW_POINTS else 1.1)).clamp(min=1)
+    growth = 1.25 if points > 100 else 1.1
+    due = count >= (fitted_on * growth).clamp(min=1)
 
-    turn = int(math.log(max(1, total), _GROWTH))
+    turn = int(math.log(max(1, total), growth))
     best = in_blocks(
         partial(_search, priors, turn),
         start.clamp(low, high),
@@ -146,4 +134,6 @@ def fit_blend(
         entries=points**2,
     )
     memory = torch.cat([best, torch.where(due, count, fitted_on).unsqueeze(1)], 1)
-    return BlendModel.of(x, splines, mildest, sample, pending, memory.view(runs, outputs, -1))
+    return BlendModel.of(
+        x, splines, mildest, sample, pending, memory.view(runs, outputs, -1), objectives * noisy
+    )

@@ -1,6 +1,7 @@
-"""A fitted blend. Its predictions are normal in the warped outputs, and can be differentiated."""
+"""A fitted blend. Its predictions are normal in the warped outputs."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Bool, Float
@@ -8,26 +9,17 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from surrogpu.ops.distances import lift_anchors, lift_points
+from surrogpu.ops.scaling import Rows
 from surrogpu.surrogates.base import Memory
 from surrogpu.surrogates.blend.evidence import CORRELATION, Logs, Sample, condition
 from surrogpu.surrogates.blend.splines import Splines
 from surrogpu.surrogates.blend.warp import Warp
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, correlate_with_slope
 
+NOISE_IN_VARIANCE = 1e-4
 
-class _Correlate(torch.autograd.Function):
-    """The slope comes with the correlation, which spares autograd a dozen passes."""
-
-    @staticmethod
-    def forward(context: Any, argument: Tensor) -> Tensor:
-        correlation, context.slope, factor = correlate_with_slope(CORRELATION, argument.clone())
-        context.factor = -factor / (2 * ARGUMENT_SCALE[CORRELATION])
-        return correlation
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> Tensor:
-        scaled: Tensor = gradients[0] * context.slope
-        return scaled.mul_(context.factor)
+# Turns a loss's slopes by the mean and by the variance into its gradient by the points.
+Chain = Callable[[Rows, Rows], Float[Tensor, "runs points variables"]]
 
 
 class Belief(NamedTuple):
@@ -38,6 +30,7 @@ class Belief(NamedTuple):
     scaled: Float[Tensor, "runs outputs points variables"]
     features: Float[Tensor, "runs 1 points features"]
     explained: Float[Tensor, "runs outputs points known"]
+    chain: Chain
 
 
 class BlendModel(NamedTuple):
@@ -48,10 +41,10 @@ class BlendModel(NamedTuple):
     rates: Float[Tensor, "runs outputs 1 variables"]
     anchors: Float[Tensor, "runs outputs lifted known"]
     interaction: Float[Tensor, "runs outputs 1 1"]
-    feature_variances: Float[Tensor, "runs outputs 1 features"]
-    known_features: Float[Tensor, "runs outputs features known"]
     # The inverse Cholesky factor, with the mean's weights as a last column.
     projection: Float[Tensor, "runs outputs known known+1"]
+    feature_variances: Float[Tensor, "runs outputs features"]
+    known_features: Float[Tensor, "runs outputs*known features"]
     constant: Float[Tensor, "runs 1 outputs"]
     scale: Float[Tensor, "runs 1 outputs"]
     noise: Float[Tensor, "runs 1 outputs"]
@@ -66,63 +59,90 @@ class BlendModel(NamedTuple):
         sample: Sample,
         pending: Bool[Tensor, "runs points"],
         memory: Memory,
+        noisy_objectives: int,
     ) -> "BlendModel":
-        """Conditioned at the hyperparameters in `memory`."""
+        """Conditioned at the hyperparameters in `memory`.
+
+        A noisy objective's variance is nearly that of exact results (Forrester, Keane and Bressloff,
+        2006): a design that is on the front already cannot add to it, however uncertain its value.
+        """
         runs, outputs, _ = memory.shape
         logs = Logs.of(memory[..., :-1].flatten(0, 1))
         _, solution, factors, *_ = condition(logs, sample)
-        if pending.any():
+        nugget = solution.nugget.view(runs, outputs).clone()
+        nugget[:, :noisy_objectives] *= NOISE_IN_VARIANCE
+        if noisy_objectives or pending.any():
             x, features, known = (
                 part.repeat_interleave(outputs, 0) for part in (x - 0.5, splines(x), pending)
             )
             known = known | sample.valid
             sample = sample._replace(x=x, features=features * known.unsqueeze(2), valid=known)
-            factors = condition(logs, sample).factors
+            factors = condition(logs._replace(nugget=nugget.log().view(-1, 1)), sample).factors
         identity = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
         whitening = solve_triangular(factors.cholesky, identity, upper=False).mT
         rates, variances = (
             (-logs.lengthscale).exp().unsqueeze(1),
-            logs.feature_variances(sample.log_width).unsqueeze(1),
+            logs.feature_variances(sample.log_width),
         )
         sign = mildest.bend.sign()
         per_model = (
             rates,
             lift_anchors(sample.x * rates, sample.valid) * ARGUMENT_SCALE[CORRELATION],
             logs.interaction.exp().unsqueeze(2),
-            variances,
-            (sample.features * variances).mT,
             torch.cat([whitening, solution.weights.mT * sign.view(-1, 1, 1)], 2),
+            variances,
         )
         rate, constant, scale, nugget = (
             part.view(runs, 1, outputs)
-            for part in (logs.warp.exp(), solution.coefficients, solution.variance, solution.nugget)
+            for part in (logs.warp.exp(), solution.coefficients, solution.variance, nugget)
         )
         warp = Warp(mildest.end, mildest.bend / rate)
         by_run = (part.unflatten(0, (runs, outputs)) for part in per_model)
-        return cls._make([splines, warp, *by_run, constant * sign, scale, nugget * scale, memory])
+        weighted = (sample.features * variances.unsqueeze(1)).view(runs, -1, variances.shape[1])
+        return cls._make(
+            [splines, warp, *by_run, weighted, constant * sign, scale, nugget * scale, memory]
+        )
 
     def belief(self, x: Float[Tensor, "runs points variables"]) -> Belief:
         """The variance is without the noise."""
-        scaled, features = (x - 0.5).unsqueeze(1) * self.rates, self.splines(x).unsqueeze(1)
-        correlation = _Correlate.apply(lift_points(scaled) @ self.anchors)
+        scaled = (x - 0.5).unsqueeze(1) * self.rates
+        features, through_splines = self.splines.with_chain(x)
+        correlation, slope, factor = correlate_with_slope(
+            CORRELATION, lift_points(scaled) @ self.anchors
+        )
+        additive = (features @ self.known_features.mT).unflatten(2, (scaled.shape[1], -1))
         projected = (
-            torch.addcmul(features @ self.known_features, correlation, self.interaction)
-            @ self.projection
+            correlation.mul_(self.interaction).add_(additive.transpose(1, 2)) @ self.projection
         )
         explained, mean = projected[..., :-1], projected[..., -1]
-        prior = self.feature_variances.squeeze(2) @ features.squeeze(
-            1
-        ).square().mT + self.interaction.squeeze(3)
-        variance = (prior - explained.square().sum(3)).clamp(min=0).mT * self.scale
-        return Belief(mean.mT + self.constant, variance, scaled, features, explained)
+        prior = self.feature_variances @ features.square().mT + self.interaction.squeeze(3)
+        variance = prior.sub_(explained.square().sum(3)).clamp_(min=0).mT * self.scale
+
+        def chain(by_mean: Rows, by_variance: Rows) -> Tensor:
+            by_square = by_variance * (2 * self.scale)
+            by_projected = projected * by_square.mT.unsqueeze(3)
+            by_projected.neg_()[..., -1] = by_mean.mT
+            by_known = by_projected @ self.projection.mT
+            by_features = (by_square @ self.feature_variances).mul_(features)
+            by_features.baddbmm_(by_known.transpose(1, 2).flatten(2), self.known_features)
+            by_lifted = by_known.mul_(slope) @ self.anchors.mT
+            by_scaled = torch.addcmul(by_lifted[..., :-2], scaled, by_lifted[..., -2:-1], value=2)
+            return through_splines(by_features).add_(
+                by_scaled.mul_(self.rates * self.interaction).sum(1),
+                alpha=-factor / (2 * ARGUMENT_SCALE[CORRELATION]),
+            )
+
+        return Belief(
+            mean.mT + self.constant, variance, scaled, features.unsqueeze(1), explained, chain
+        )
 
     def covariance(self, belief: Belief, row: Tensor) -> Float[Tensor, "runs points outputs"]:
         """Between every point and each run's point `row`."""
         run = torch.arange(len(row), device=row.device)
-        scaled, features, explained = (part[run, :, row].unsqueeze(2) for part in belief[2:])
+        scaled, features, explained = (part[run, :, row].unsqueeze(2) for part in belief[2:5])
         argument = (belief.scaled - scaled).square().sum(3, keepdim=True) * ARGUMENT_SCALE[
             CORRELATION
         ]
         prior = correlate_with_slope(CORRELATION, argument)[0] * self.interaction
-        additive = (features * self.feature_variances).squeeze(2) @ belief.features.squeeze(1).mT
+        additive = (features.squeeze(2) * self.feature_variances) @ belief.features.squeeze(1).mT
         return ((prior - belief.explained @ explained.mT).squeeze(3) + additive).mT * self.scale
