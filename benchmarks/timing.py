@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 import torch
 
 
+def _figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
 class Row(NamedTuple):
     """Our figure beside a peer's. Lower is better for both, and `target` is for their ratio."""
 
@@ -17,18 +21,30 @@ class Row(NamedTuple):
     peer: str = ""
     theirs: float | None = None
     target: float | None = None
+    # In MiB, over all runs.
+    peak: float | None = None
 
     def cells(self) -> list[str]:
+        own = [
+            self.what,
+            f"{_figure(self.ours)} {self.unit}",
+            "" if self.peak is None else f"{self.peak:.0f} MiB",
+        ]
         if self.theirs is None:
-            return [self.what, f"{self.ours:.3g} {self.unit}", "", "", "", ""]
+            return [*own, "", "", "", ""]
         ratio = self.theirs / self.ours
         verdict = (
             f"{self.target:.3g}x: {'met' if ratio >= self.target else 'MISSED'}"
             if self.target
             else ""
         )
-        figures = [f"{value:.3g} {self.unit}" for value in (self.ours, self.theirs)]
-        return [self.what, figures[0], self.peer, figures[1], f"{ratio:.3g}x", verdict]
+        return [
+            *own,
+            self.peer,
+            f"{_figure(self.theirs)} {self.unit}",
+            f"{_figure(ratio)}x",
+            verdict,
+        ]
 
 
 def show(row: Row) -> None:
@@ -36,7 +52,9 @@ def show(row: Row) -> None:
 
 
 def show_header() -> None:
-    print("| what | surrogpu | peer | its figure | ratio | target |\n|---|---|---|---|---|---|")
+    print(
+        "| what | surrogpu | peak | peer | its figure | ratio | target |\n|---|---|---|---|---|---|---|"
+    )
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -50,6 +50,8 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
     )
     kind: ClassVar[str] = ""
+    # Whether it runs code from outside, which may use the global generators.
+    calls_outside: ClassVar[bool] = False
 
     def __init__(self, **values: Any) -> None:
         for name in values.keys() - type(self).model_fields.keys():
@@ -103,6 +105,11 @@ class Settings(BaseModel):
         for _, value in self:
             members = value.values() if isinstance(value, dict) else [value]
             yield from (member for member in members if isinstance(member, Settings))
+
+    def bears_threads(self) -> bool:
+        """Whether several threads may use it at once, which is known only of our own parts."""
+        ours = type(self).__module__.startswith("surrogpu.") and not self.calls_outside
+        return ours and all(part.bears_threads() for part in self.parts())
 
     def walk(self) -> Iterator[tuple[str, Any]]:
         """Every setting of this part and of the parts within it."""

@@ -21,7 +21,9 @@ def test_imports_point_one_way():
 
 def test_the_library_loads_neither_hydra_nor_plotting():
     script = "import sys, surrogpu as s; s.optimize(s.problems.get('bnh'), 'nsga2', budget=5); print(*sys.modules)"
-    assert not {"hydra", "omegaconf", "plotly", "matplotlib"} & set(python("-c", script).split())
+    assert not {"hydra", "omegaconf", "plotly", "matplotlib", "botorch"} & set(
+        python("-c", script).split()
+    )
 
 
 def test_a_wheel_built_from_the_sdist_runs_from_any_folder(tmp_path):

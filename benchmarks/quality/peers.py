@@ -41,8 +41,10 @@ def _optuna(problem: Problem, budget: int, sampler: optuna.samplers.BaseSampler)
     return torch.tensor(designs, dtype=torch.float64)
 
 
-def gp_sampler(name: str, problem: Problem, budget: int, seed: int) -> Tensor:
-    sampler = optuna.samplers.GPSampler(seed=seed, deterministic_objective=not problem.noisy)
+def gp_sampler(name: str, problem: Problem, budget: int, seed: int, initial: int = 10) -> Tensor:
+    sampler = optuna.samplers.GPSampler(
+        seed=seed, n_startup_trials=initial, deterministic_objective=not problem.noisy
+    )
     return _optuna(problem, budget, sampler)
 
 

@@ -1,7 +1,7 @@
 """Surrogate-assisted algorithms: fit, search the predictions, choose what to evaluate."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, cast
 
 import torch
 from jaxtyping import Bool, Float
@@ -23,8 +23,11 @@ from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.repeats import EXACT, RESOLUTION
 from surrogpu.settings import Count
-from surrogpu.surrogates import Kriging, KrigingModel, Model, Surrogate
+from surrogpu.surrogates import Kriging, Model, Surrogate
 from surrogpu.surrogates.base import Memory
+
+if TYPE_CHECKING:
+    from surrogpu.surrogates import KrigingModel
 
 
 class Forecast(NamedTuple):
@@ -176,8 +179,7 @@ class Assisted(Planner):
 
     def _outputs(self, model: Model, x: Designs) -> Tensor:
         if self.targets.needs_variance:
-            assert isinstance(model, KrigingModel)
-            return torch.cat(model.moments(x), 2)
+            return torch.cat(cast("KrigingModel", model).moments(x), 2)
         return model.predict(x)
 
     def plan(

@@ -18,7 +18,6 @@ from surrogpu.ops.directions import (
     directions_on,
     nearest_direction,
     neighbourhoods,
-    reference_directions,
 )
 from surrogpu.ops.dominance import rank_levels
 from surrogpu.ops.ordering import (
@@ -43,7 +42,7 @@ class Decomposition(Evolution):
 
     def size(self, task: Task) -> int:
         """As many as the directions."""
-        return len(reference_directions(task.objectives, super().size(task)))
+        return len(directions_on(torch.device("cpu"), task.objectives, super().size(task)))
 
 
 def _in_turn(candidates: Scored, size: int) -> Scored:

@@ -19,6 +19,7 @@ class QLogNEHVI(Algorithm):
     """BoTorch's default `SingleTaskGP`, with the reference point inferred from the measured front."""
 
     kind: ClassVar[str] = "qlognehvi"
+    calls_outside: ClassVar[bool] = True
 
     initial: Count | None = None
     samples: Count = 128

@@ -12,7 +12,7 @@ from torch import Tensor
 from surrogpu.errors import UsageError, unknown
 
 # Entries in the largest temporary of one block: cache-sized on a CPU, 1 GiB on a GPU.
-HOST_BLOCK = 2**17
+HOST_BLOCK = 2**18
 DEVICE_BLOCK = 2**27
 
 # glibc hands freed memory back to the system above a threshold that follows the largest block freed

@@ -52,4 +52,7 @@ def nearest_anchor(
             return torch.from_numpy(distances.detach().numpy().argmin(2))
         return distances.argmin(2)
 
-    return devices.in_blocks(block, points, anchors, entries=points.shape[1] * anchors.shape[2])
+    rows = points.split(devices.block_size(points, anchors.shape[2]), 1)
+    entries = rows[0].shape[1] * anchors.shape[2]
+    found = [devices.in_blocks(block, part, anchors, entries=entries) for part in rows]
+    return torch.cat(found, 1) if len(found) > 1 else found[0]

@@ -1,10 +1,14 @@
 """Exact constrained non-dominated sorting (Deb et al., 2002).
 
-Objectives are first replaced by their integer levels, so ties are exact in narrow arithmetic. A
-CPU then peels fronts and stops early. A GPU counts the longest chain of dominators in a fixed
-number of matrix products, which needs no host round trip and can replay in a graph.
+Objectives are first replaced by their integer levels, so ties are exact in narrow arithmetic. On a
+CPU moocore sorts each run, unless a large batch needs only its first fronts in two objectives. A GPU
+counts the longest chain of dominators in a fixed number of matrix products, which needs no host
+round trip and can replay in a graph.
 """
 
+from functools import partial
+
+import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
@@ -15,6 +19,8 @@ from surrogpu.ops.ordering import levels, stable_order
 
 # Beyond this many points a matrix of all pairs costs more than moocore's sweep on the host.
 LARGEST_MATRIX = 1024
+# Points over all runs from which peeling a few fronts off all at once beats a call for each run.
+_WORTH_PEELING = 4000
 
 
 def total_violation(g: Float[Tensor, "*batch constraints"]) -> Float[Tensor, "*batch"]:
@@ -40,6 +46,10 @@ def front_rank(
         raise UsageError(
             "f must be a tensor (runs, points, objectives); valid and violation are (runs, points)"
         )
+    if valid is None and violation is None and devices.on_host(f):
+        values = f.detach().double().numpy()
+        if np.isfinite(values).all():
+            return _by_moocore(values)
     violation = f.new_zeros(f.shape[:2], dtype=torch.float64) if violation is None else violation
     unusable = f.isnan().any(-1) | violation.isnan()
     unusable = unusable if valid is None else unusable | ~valid
@@ -66,22 +76,28 @@ def _rank_feasible(
     excluded: Bool[Tensor, "runs points"],
     needed: int,
 ) -> Int64[Tensor, "runs points"]:
-    _, objectives, points = level.shape
+    runs, objectives, points = level.shape
     on_host = devices.on_host(level)
     if objectives == 1:
         return levels(level[:, 0].masked_fill(excluded, points))
-    if on_host and objectives == 2 and (points <= LARGEST_MATRIX or needed == 1):
+    few_fronts = needed == 1 or 2 * needed <= points <= LARGEST_MATRIX
+    if on_host and objectives == 2 and few_fronts and runs * points >= _WORTH_PEELING:
         return _peel_staircases(level, excluded, needed)
-    if points > LARGEST_MATRIX:
-        return _sweep_on_host(level, excluded)
+    if on_host or points > LARGEST_MATRIX:
+        behind_all = level.masked_fill(excluded.unsqueeze(1), points).cpu().numpy()
+        values = behind_all.transpose(0, 2, 1).astype(np.float64, order="C")
+        return _by_moocore(values).to(level.device)
+    chains = partial(_longest_chains, min(points, needed + 1))
+    return devices.in_blocks(chains, level, excluded, entries=points**2 // 2)
 
-    def rank_block(level: Tensor, excluded: Tensor) -> Tensor:
-        dominates = _dominance_matrix(level)
-        if on_host:
-            return _peel_matrix(dominates.float(), excluded, needed)
-        return _longest_chains(dominates.bfloat16(), excluded)
 
-    return devices.in_blocks(rank_block, level, excluded, entries=points**2 // 2)
+def _by_moocore(values: np.ndarray) -> Int64[Tensor, "runs points"]:
+    import moocore
+
+    ranks = np.empty(values.shape[:2], np.int64)
+    for rank, run in zip(ranks, values, strict=True):
+        rank[:] = moocore.pareto_rank(run)
+    return torch.from_numpy(ranks)
 
 
 def _peel_staircases(
@@ -117,44 +133,20 @@ def _dominance_matrix(
     return margin.ge_(0)
 
 
-def _peel_matrix(
-    dominates: Float[Tensor, "runs points points"],
-    excluded: Bool[Tensor, "runs points"],
-    needed: int,
-) -> Int64[Tensor, "runs points"]:
-    alive = (~excluded).float().unsqueeze(1)
-    spare = (alive.sum(2) - needed).clamp_(min=0)
-    rank = torch.zeros_like(alive)
-    while (alive.sum(2) > spare).any():
-        alive = alive * (alive @ dominates).clamp_(max=1)
-        rank += alive
-    return rank.squeeze(1).long()
-
-
 def _longest_chains(
-    dominates: Float[Tensor, "runs points points"], excluded: Bool[Tensor, "runs points"]
+    rows: int, level: Int64[Tensor, "runs objectives points"], excluded: Bool[Tensor, "runs points"]
 ) -> Int64[Tensor, "runs points"]:
     """Row k of `reached` marks the points of rank k or more; each squaring doubles the rows.
 
     Only zero against non-zero matters, so the rounding of a narrow float changes nothing.
     """
-    points = dominates.shape[1]
-    included = (~excluded).to(dominates.dtype)
-    leap = dominates * included.unsqueeze(1)
-    reached = included.unsqueeze(1)
-    while True:
-        missing = points - reached.shape[1]
-        reached = torch.cat([reached, (reached[:, :missing] @ leap).clamp_(max=1)], 1)
-        if reached.shape[1] == points:
-            return reached[:, 1:].sum(1, dtype=torch.int64)
-        leap = (leap @ leap).clamp_(max=1)
-
-
-def _sweep_on_host(
-    level: Int64[Tensor, "runs objectives points"], excluded: Bool[Tensor, "runs points"]
-) -> Int64[Tensor, "runs points"]:
-    import moocore
-
-    behind_all = level.masked_fill(excluded.unsqueeze(1), level.shape[2]).mT.cpu()
-    ranks = [torch.from_numpy(moocore.pareto_rank(run.numpy())) for run in behind_all.double()]
-    return torch.stack(ranks).to(level)
+    reached = (~excluded).bfloat16().unsqueeze(1)
+    leap = _dominance_matrix(level).bfloat16().mul_(reached)
+    for squarings in range(1, LARGEST_MATRIX.bit_length()):
+        further = reached[:, : rows - reached.shape[1]] @ leap
+        reached = torch.cat([reached, further.clamp_(max=1)], 1)
+        if reached.shape[1] == rows:
+            break
+        # Three squarings of 1,024 points reach 1e21, and a fourth would overflow.
+        leap = leap @ leap if squarings % 3 else (leap @ leap).clamp_(max=1)
+    return reached[:, 1:].sum(1, dtype=torch.int64)

@@ -43,10 +43,10 @@ def _by_moocore(candidates: np.ndarray, f: np.ndarray, reference: np.ndarray) ->
     import moocore
 
     front, corner = moocore.filter_dominated(f), reference[0]
+    volume, boxes = moocore.Hypervolume(corner), (corner - candidates).clip(min=0).prod(1)
+    shared = np.maximum(front, candidates[:, None])
+    covered = (shared == candidates[:, None]).all(2).any(1)
     gains = np.zeros(len(candidates))
-    covered = (front[None] <= candidates[:, None]).all(2).any(1)
-    for index in np.flatnonzero(~covered & (candidates < corner).all(1)):
-        point = candidates[index]
-        shared = moocore.hypervolume(np.maximum(front, point), ref=corner)
-        gains[index] = max(0.0, np.prod(corner - point) - shared)
-    return gains
+    for index in np.flatnonzero(~covered & (boxes > 0)):
+        gains[index] = boxes[index] - volume(shared[index])
+    return gains.clip(min=0)

@@ -10,6 +10,8 @@ from surrogpu.ops.random import Key, uniform
 
 # Centroids are summed in fixed point: integer sums do not depend on the order of GPU atomics.
 _FIXED_POINT = 2.0**40
+# As in scikit-learn: a run stops once its centroids move by less than this share of the variance.
+_TOLERANCE = 1e-4
 
 
 def kmeans(
@@ -22,18 +24,24 @@ def kmeans(
     scale = (x - origin).abs().amax((1, 2), keepdim=True).clamp(min=1e-300)
     x = (x - origin) / scale
     fixed = (x * _FIXED_POINT).round().long()
-    lifted = lift_points(x)
-
+    lifted, settled = lift_points(x), _TOLERANCE * x.square().mean((1, 2))
     centroids = _seed(key, x, clusters)
-    labels = torch.full(x.shape[:2], -1, device=x.device)
-    for _ in range(iterations):
-        previous, labels = labels, _assign(lifted, centroids)
-        if torch.equal(previous, labels):
-            break
+    all_labels, all_centroids = torch.empty_like(fixed[..., 0]), torch.empty_like(centroids)
+    runs = torch.arange(len(x), device=x.device)
+    for left in reversed(range(iterations)):
+        labels, sizes = _assign(lifted, centroids)
         sums = fixed.new_zeros(centroids.shape)
         sums.scatter_add_(1, labels.unsqueeze(2).expand_as(fixed), fixed)
-        centroids = sums.double() / (_sizes(labels, clusters).double().unsqueeze(2) * _FIXED_POINT)
-    return labels, centroids * scale + origin
+        before, centroids = centroids, sums / (sizes.double().unsqueeze(2) * _FIXED_POINT)
+        going = ((centroids - before).square_().sum((1, 2)) > settled).nonzero().flatten()
+        if len(going) < len(runs) or not left:
+            all_labels[runs], all_centroids[runs] = labels, centroids
+            if not len(going):
+                break
+            runs, lifted, fixed, settled, centroids = (
+                part[going] for part in (runs, lifted, fixed, settled, centroids)
+            )
+    return all_labels, all_centroids * scale + origin
 
 
 def _sizes(labels: Int64[Tensor, "runs points"], clusters: int) -> Int64[Tensor, "runs clusters"]:
@@ -60,14 +68,14 @@ def _seed(
 
 def _assign(
     lifted: Float[Tensor, "runs points lifted"], centroids: Float[Tensor, "runs clusters variables"]
-) -> Int64[Tensor, "runs points"]:
-    """The nearest centroid, except that empty clusters take the points that fit worst."""
+) -> tuple[Int64[Tensor, "runs points"], Int64[Tensor, "runs clusters"]]:
+    """Labels and sizes by the nearest centroid, but empty clusters take the points that fit worst."""
     points, clusters = lifted.shape[1], centroids.shape[1]
     anchors = lift_anchors(centroids)
     labels = nearest_anchor(lifted, anchors)
-    empty = _sizes(labels, clusters) == 0
-    if not empty.any():
-        return labels
+    if (sizes := _sizes(labels, clusters)).all():
+        return labels, sizes
+    empty = sizes == 0
     misfit = (lifted * take(anchors.mT, labels)).sum(2)
     worst_first = misfit.argsort(dim=1, descending=True, stable=True)
     ordered = labels.gather(1, worst_first)
@@ -78,4 +86,5 @@ def _assign(
     turn = free.cumsum(1) - 1
     moves = free & (turn < empty.sum(1, keepdim=True))
     vacancy = stable_order((~empty).long(), 2).gather(1, turn.clamp(0, clusters - 1))
-    return labels.scatter(1, worst_first, torch.where(moves, vacancy, ordered))
+    labels = labels.scatter(1, worst_first, torch.where(moves, vacancy, ordered))
+    return labels, _sizes(labels, clusters)

@@ -36,8 +36,10 @@ def stable_order(
 
 def levels(values: Real[Tensor, "*batch points"]) -> Int64[Tensor, "*batch points"]:
     """Each value's place among the distinct values, from 0: small integers that compare alike."""
-    order = argsort(values)
-    ascending = values.gather(-1, order)
+    if devices.on_host(values):
+        ascending = values.gather(-1, order := argsort(values))
+    else:
+        ascending, order = values.sort(stable=True)
     rises = torch.zeros_like(order)
     rises[..., 1:] = ascending[..., 1:] != ascending[..., :-1]
     return torch.empty_like(order).scatter_(-1, order, rises.cumsum_(-1))

@@ -6,10 +6,12 @@ random length is worked out in float32 and added to the float64 design.
 
 import math
 
+import numpy as np
 import torch
 from jaxtyping import Float, Real
 from torch import Tensor
 
+from surrogpu.ops import devices
 from surrogpu.ops.fusion import fusable
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, coarse_uniform
@@ -17,6 +19,8 @@ from surrogpu.ops.selection import tournament
 
 # exp2 is several times faster than exp on a CPU.
 _LOG2_E = math.log2(math.e)
+# From this many variables on, a CPU saves time by working only on the few that mutate.
+_WORTH_PICKING_OUT = 20_000
 
 Setting = Float[Tensor, "#runs 1 1"] | float
 
@@ -65,6 +69,18 @@ def polynomial_mutation(
     eta: Setting,
 ) -> Float[Tensor, "runs points variables"]:
     """Mutate the variables whose uniform draw is under `probability`; the draw also sets the step."""
+    if torch.compiler.is_compiling() or not devices.on_host(x) or x.numel() < _WORTH_PICKING_OUT:
+        return _mutated(x, draws, probability, eta)
+    chosen = torch.from_numpy(np.flatnonzero((draws < probability).numpy()))
+    run, x = chosen // x[0].numel(), x.clone(memory_format=torch.contiguous_format)
+    probability, eta = (
+        setting.expand(len(x), 1, 1).take(run) if isinstance(setting, Tensor) else setting
+        for setting in (probability, eta)
+    )
+    return x.put_(chosen, _mutated(x.take(chosen), draws.take(chosen), probability, eta))
+
+
+def _mutated(x: Tensor, draws: Tensor, probability: Tensor | float, eta: Tensor | float) -> Tensor:
     signed = (draws / probability).mul_(2).sub_(1).clamp_(max=1)
     direction = signed.sign()
     magnitude = signed.abs_().frac_()

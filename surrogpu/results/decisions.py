@@ -19,7 +19,7 @@ Points = Float[Tensor, "points objectives"]
 def front_rows(f: Points, allowed: Bool[Tensor, " points"]) -> Int64[Tensor, " front"]:
     """The allowed rows that no other dominates, in order of the first objective."""
     rows = allowed.nonzero().flatten()
-    rows = rows[torch.from_numpy(non_dominated(f[rows].numpy(), keep_ties=True))]
+    rows = rows[torch.from_numpy(non_dominated(f.index_select(0, rows).numpy(), keep_ties=True))]
     return rows[f[rows, 0].argsort(stable=True)]
 
 

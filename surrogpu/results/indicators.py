@@ -65,14 +65,16 @@ def indicator(
         raise UsageError(f"at must be whole numbers from 0 to the {f.shape[1]} points, not {at!r}")
 
     values = f.detach().cpu().double().numpy()
-    usable = np.isfinite(values).all(2) & (True if valid is None else valid.cpu().numpy())
+    usable = np.ones(f.shape[:2], bool) if valid is None else valid.cpu().numpy()
+    if not np.isfinite(values.sum()):
+        usable = usable & np.isfinite(values).all(2)
     scores = np.empty((len(f), counts.size))
     for run, (points, keep) in enumerate(zip(values, usable, strict=True)):
         front, seen = points[:0], 0
         for column in counts.flatten().argsort():
             stop = counts.flat[column]
-            front = np.concatenate([front, points[seen:stop][keep[seen:stop]]])
-            front, seen = front[non_dominated(front)], stop
+            front = np.concatenate([front, points[seen:stop].compress(keep[seen:stop], 0)])
+            front, seen = front.compress(non_dominated(front), 0), stop
             scores[run, column] = (
                 measure(front) if len(front) else 0 if name == "hypervolume" else np.inf
             )

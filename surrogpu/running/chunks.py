@@ -1,15 +1,24 @@
-"""How many runs are worked on at once: as many as fit the memory and suit the caches."""
+"""Where the runs are worked on, and how many at once: as many as fit the memory and suit the caches."""
 
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import torch
 
 from surrogpu.algorithms import Algorithm, Task
 from surrogpu.errors import UsageError
+from surrogpu.ops.devices import resolve_device
+from surrogpu.ops.trees import Tree
 
 GIGABYTE = 10**9
-# Enough to spread torch's overhead, and few enough for the populations to stay near a CPU's caches.
-_MOST_ON_HOST = 256
+# On a CPU: enough runs to spread torch's overhead, in few enough bytes for the allocator to reuse them.
+_FEWEST_ON_HOST, _MOST_ON_HOST, _HOST_ROOM = 16, 256, 0.6 * GIGABYTE
+# Threads with fewer runs each, or more threads, mostly wait for Python's lock.
+_FEWEST_PER_LANE, _MOST_LANES = 32, 4
+# Working numbers over all runs. Below this, launching a kernel is estimated to cost more than it saves.
+WORTH_A_GPU = 2**24
 # Python, torch, and the blocks that the operations work in.
 _OVERHEAD = {"cpu": 0.7 * GIGABYTE, "cuda": 1.0 * GIGABYTE}
 # The records, their image in the unit cube, and a copy on its way to the disk.
@@ -26,21 +35,39 @@ def device_memory(device: torch.device) -> float:
     return granted or float(psutil.virtual_memory().total)
 
 
-def chunk_size(
+def choose_device(wanted: str | torch.device, numbers: int) -> torch.device:
+    """ "auto" leaves a small job on the CPU."""
+    return resolve_device("cpu" if wanted == "auto" and numbers < WORTH_A_GPU else wanted)
+
+
+class Split(NamedTuple):
+    """Runs in a chunk, and the threads that each work on a chunk of their own."""
+
+    chunk: int
+    lanes: int
+
+
+def split_runs(
     algorithm: Algorithm,
     task: Task,
     batch: int,
     runs: int,
     device: torch.device,
     memory: float | None,
-) -> int:
+    threads: int,
+) -> Split:
     """From estimates, never from what happens to be free, so that the same job gets the same split."""
     limit = memory * GIGABYTE if memory else device_memory(device)
     held = 8 * _COPIES * task.budget * (task.variables + task.objectives + task.constraints + 1)
     working = 8 * algorithm.working_numbers(task, batch)
     room = limit - _OVERHEAD[device.type]
     if (most := int((room - runs * held) // working)) >= 1:
-        return min(runs, most, _MOST_ON_HOST if device.type == "cpu" else runs)
+        if device.type != "cpu":
+            return Split(min(runs, most), 1)
+        cached = min(max(int(_HOST_ROOM // working), _FEWEST_ON_HOST), _MOST_ON_HOST)
+        lanes = min(threads, _MOST_LANES, most, max(runs // _FEWEST_PER_LANE, -(-runs // cached)))
+        chunks = lanes * -(-runs // (lanes * min(cached, most // lanes)))
+        return Split(-(-runs // chunks), lanes)
     one_fits = held + working <= room
     needed = (_OVERHEAD[device.type] + (runs if one_fits else 1) * held + working) / GIGABYTE
     raise UsageError(
@@ -48,3 +75,22 @@ def chunk_size(
         f"the limit is {limit / GIGABYTE:.3g} GB; raise memory=, or "
         f"{'split the runs into shards' if one_fits else 'lower the budget, or use another algorithm'}"
     )
+
+
+def in_lanes(work: Callable[[slice], Tree], chunks: list[slice], lanes: int) -> list[Tree]:
+    """Sorts and small operations use one thread each, so whole chunks share out better than they do."""
+    if lanes == 1:
+        return list(map(work, chunks))
+    threads = torch.get_num_threads()
+
+    def begin() -> None:
+        # A thread's first query would otherwise overwrite its count with the process's.
+        torch.get_num_threads()
+        torch.set_num_threads(max(1, threads // lanes))
+
+    pool = ThreadPoolExecutor(lanes, initializer=begin)
+    try:
+        return list(pool.map(work, chunks))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

@@ -14,18 +14,18 @@ import surrogpu
 from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm, Task
 from surrogpu.errors import UsageError
-from surrogpu.ops.devices import resolve_device
 from surrogpu.ops.fusion import can_compile
 from surrogpu.problems import Problem, as_problem
 from surrogpu.results.records import FORMAT
-from surrogpu.running.chunks import chunk_size
+from surrogpu.running.chunks import choose_device, split_runs
 from surrogpu.settings import Count, Settings, Whole
 
 # All evaluations are held in memory: this many numbers take 16 GiB.
 MOST_VALUES = 2**31
 # Bred variables, over all runs, from which a cold compilation pays for itself. On a CPU it takes 15 s
-# and saves about a nanosecond on each. The figure for CUDA is an estimate.
-WORTH_COMPILING = {"cpu": 2 * 10**10, "cuda": 2 * 10**9}
+# and saves about a nanosecond on each. The figure for CUDA is an estimate: five minutes
+# of work, against a minute of compiling.
+WORTH_COMPILING = {"cpu": 2 * 10**10, "cuda": 10**11}
 _LIBRARIES = ("torch", "gpytorch", "botorch", "numpy", "scipy", "moocore", "pyarrow")
 
 
@@ -56,6 +56,7 @@ class Job:
     device: torch.device
     compiled: bool
     chunk: int
+    lanes: int
 
     @classmethod
     def plan(cls, problem: Problem, algorithm: str | Algorithm, options: Options) -> "Job":
@@ -78,15 +79,22 @@ class Job:
         )
         algorithm.check(task)
         batch_size = options.batch_size or algorithm.default_batch(task)
-        device = resolve_device(options.device)
+        device = choose_device(
+            options.device, options.runs * algorithm.working_numbers(task, batch_size)
+        )
         large = (
             options.runs * algorithm.fusable_work(task, batch_size) >= WORTH_COMPILING[device.type]
         )
         compiled = (large if options.compile == "auto" else options.compile) and can_compile(device)
         name = algorithm.name or type(algorithm).__name__
-        chunk = chunk_size(algorithm, task, batch_size, options.runs, device, options.memory)
+        # Users' code, and the compiler, may not bear being called from several threads.
+        alone = compiled or any(map(callable, problem.require)) or not algorithm.bears_threads()
+        threads = 1 if alone else torch.get_num_threads()
+        split = split_runs(
+            algorithm, task, batch_size, options.runs, device, options.memory, threads
+        )
         return cls(
-            problem, algorithm, name, options, task, batch_size, device, bool(compiled), chunk
+            problem, algorithm, name, options, task, batch_size, device, bool(compiled), *split
         )
 
     def check_size(self, imported: int) -> None:

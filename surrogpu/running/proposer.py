@@ -14,6 +14,7 @@ from surrogpu.ops.fusion import compiling
 from surrogpu.ops.random import fork, run_keys
 from surrogpu.ops.trees import Tree, joined, tree_map
 from surrogpu.results.records import INITIAL, PROPOSED, STARTING
+from surrogpu.running.chunks import in_lanes
 from surrogpu.running.job import Job
 from surrogpu.running.ledger import Ledger
 
@@ -75,7 +76,8 @@ class Proposer:
         while True:
             try:
                 starts = range(0, len(self._key), self.chunk)
-                return [work(slice(start, start + self.chunk)) for start in starts]
+                chunks = [slice(start, start + self.chunk) for start in starts]
+                return in_lanes(work, chunks, self._job.lanes)
             except torch.OutOfMemoryError:
                 if self.chunk == 1:
                     raise

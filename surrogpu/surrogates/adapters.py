@@ -63,6 +63,7 @@ class Adapter(Surrogate):
     """A surrogate that outside code fits, one run at a time."""
 
     capturable: ClassVar[bool] = False
+    calls_outside: ClassVar[bool] = True
 
     @abstractmethod
     def fit_run(

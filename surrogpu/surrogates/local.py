@@ -1,7 +1,7 @@
 """Local Kriging models around fuzzy c-means centres, as MOEA/D-EGO uses them."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int64
@@ -14,7 +14,9 @@ from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.trees import padded
 from surrogpu.settings import Count, Settings
 from surrogpu.surrogates.kriging.fitting import Kriging
-from surrogpu.surrogates.kriging.model import KrigingModel
+
+if TYPE_CHECKING:
+    from surrogpu.surrogates.kriging.model import KrigingModel
 
 Points = Float[Tensor, "runs points variables"]
 # With the published 2, all centres fall onto the data's mean in ten variables, and no model ever sees
@@ -62,7 +64,7 @@ def fuzzy_centres(x: Points, valid: Bool[Tensor, "runs points"], centres: Points
 class LocalModels(NamedTuple):
     """One Kriging model whose batch is every run's centres."""
 
-    model: KrigingModel
+    model: "KrigingModel"
     memory: LocalMemory
 
     def moments(self, x: Points) -> tuple[Tensor, Tensor]:

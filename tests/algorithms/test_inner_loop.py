@@ -137,6 +137,16 @@ class TestWithCompiler:
             counts.append(len(compilations))
         assert 0 < counts[1] == counts[-1]
 
+    def test_a_devices_survival_compiles_whole(self, compilations, monkeypatch):
+        def run(compiled):
+            problem = surrogpu.problems.get("tnk")
+            return surrogpu.optimize(problem, "nsga2", budget=400, runs=2, compile=compiled).x
+
+        monkeypatch.setattr(devices, "on_host", lambda tensor: False)
+        monkeypatch.setattr(devices, "block_size", lambda like, entries: 2**20)
+        assert torch.equal(run(True), run(False))
+        assert any("sort" in graph.code for graph in compilations)
+
     def test_compiled_variation_matches_eager(self, rand):
         arguments = (
             ops.run_keys(0, 3),

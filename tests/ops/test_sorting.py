@@ -63,6 +63,19 @@ def test_n_points_in_n_fronts(either_path, rand, objectives):
     assert torch.equal(ops.front_rank(place.double().unsqueeze(2).repeat(1, 1, objectives)), place)
 
 
+@pytest.mark.parametrize("objectives", [2, 3])
+def test_a_large_batch_selects_as_its_runs_do_alone(either_path, rand, objectives):
+    f, violation = (rand(70, 60, objectives) * 9).round(), (rand(70, 60) - 0.8).relu()
+    together = ops.select_survivors(f, violation, 20)[0]
+    alone = [
+        ops.select_survivors(*run, 20)[0]
+        for run in zip(f.split(1), violation.split(1), strict=True)
+    ]
+    assert torch.equal(together, torch.cat(alone))
+    worst = ops.front_rank(f, violation=violation).sort(1).values[:, :20]
+    assert torch.equal(ops.front_rank(f, violation=violation).gather(1, together), worst)
+
+
 def test_nan_comes_last():
     f = torch.tensor([[[torch.nan, 0], [1, 1], [2, 2]]])
     assert ops.front_rank(f).tolist() == [[2, 0, 1]]

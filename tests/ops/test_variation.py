@@ -71,3 +71,12 @@ def test_each_run_has_its_own_settings(rand):
     is_copy = (children.unsqueeze(2) == x.unsqueeze(1)).all(3).any(2)
     assert is_copy[0].all()
     assert not is_copy[1].any()
+
+
+def test_a_large_batch_mutates_as_its_runs_do_alone(rand):
+    x, draws, rate = rand(30, 100, 10), rand(30, 100, 10).float(), rand(30, 1, 1).float()
+    alone = [
+        ops.polynomial_mutation(*run, 20 * run[2])
+        for run in zip(x.split(1), draws.split(1), rate.split(1), strict=True)
+    ]
+    assert torch.equal(ops.polynomial_mutation(x, draws, rate, 20 * rate), torch.cat(alone))

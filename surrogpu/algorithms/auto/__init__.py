@@ -65,13 +65,11 @@ class Auto(Algorithm):
         return explore_instead(x, task.repeats(x, archive.x), archive, key), state
 
     def dense_systems(self, task: Task) -> int:
-        """Each output keeps a factor and the splines' values."""
+        """Each output keeps a factor and the splines' values. The pool has splines too."""
         rows = min(task.budget, most_modelled(task))
-        return (
-            (task.objectives + task.constraints)
-            * rows
-            * (8 * rows + 4 * min(1200, rows * task.variables))
-        )
+        return (task.objectives + task.constraints) * rows * (
+            8 * rows + 4 * min(1200, rows * task.variables)
+        ) + 2**20
 
 
 def _round(

@@ -21,8 +21,10 @@ from surrogpu.surrogates.kriging.likelihood import (
     negative_log_likelihood,
     standardise,
 )
-from surrogpu.surrogates.kriging.model import KrigingModel
 from surrogpu.surrogates.kriging.trend import Trend, supported_degree
+
+if TYPE_CHECKING:
+    from surrogpu.surrogates.kriging.model import KrigingModel
 
 # Log-likelihood that a further step must promise. Smaller gains do not show in predictions.
 _TOLERANCE = 0.05
@@ -103,8 +105,10 @@ class Kriging(Surrogate):
             key: Key | None = None,
         ) -> KrigingModel: ...
 
-    def train(self, data: Data, memory: Memory, key: Key) -> KrigingModel:
+    def train(self, data: Data, memory: Memory, key: Key) -> "KrigingModel":
         """Memory holds the log lengthscales, the log nugget, and the points that they were fitted on."""
+        from surrogpu.surrogates.kriging.model import KrigingModel
+
         runs, points, variables = data.x.shape
         groups = 1 if self.shared else data.y.shape[2]
         degree = supported_degree(self.trend, points, variables)

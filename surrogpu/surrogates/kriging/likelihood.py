@@ -90,7 +90,7 @@ def factorise(correlation: Tensor, nugget: Tensor, systems: Systems) -> tuple[Fa
     # A zero column is an unused term. The ridge covers terms that the data cannot tell apart.
     diagonal.mul_(1 + 1e-13).add_(diagonal == 0)
     gram_cholesky, failed = cholesky_ex(gram)
-    if failed.any():
+    if gram.shape[1] > 1 and failed.any():
         diagonal.mul_(1 + 1e-8 * (failed > 0).unsqueeze(1).double())
         gram_cholesky, _ = cholesky_ex(gram)
     return Factors(cholesky, whitened, gram_cholesky), nugget

@@ -29,9 +29,31 @@ from surrogpu.surrogates.kriging.likelihood import (
     held_out_errors,
     standardise,
 )
-from surrogpu.surrogates.kriging.trend import TrendMean, basis
+from surrogpu.surrogates.kriging.trend import basis
 
 _EVERY_RUN = slice(None)
+
+
+class TrendMean(gpytorch.means.Mean):
+    """The estimated trend as a GPyTorch mean, batched over runs and outputs."""
+
+    centre: Float[Tensor, "runs 1 1 variables"]
+    deviation: Float[Tensor, "runs 1 1 variables"]
+    coefficients: Float[Tensor, "runs outputs terms"]
+
+    def __init__(
+        self, degree: int, centre: Tensor, deviation: Tensor, coefficients: Tensor
+    ) -> None:
+        super().__init__()
+        self.degree = degree
+        self.register_buffer("centre", centre)
+        self.register_buffer("deviation", deviation)
+        self.register_buffer("coefficients", coefficients)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The trend at x, whose batch axes end in (runs, outputs) or broadcast to them."""
+        terms = basis((x - self.centre) / self.deviation, self.degree)
+        return (self.coefficients.unsqueeze(-2) @ terms).squeeze(-2)
 
 
 class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
@@ -76,8 +98,9 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         coefficients[..., :1] += y_mean
         variance = solution.variance.view(runs, outputs) * y_deviation.squeeze(2).square()
         share = torch.where(data.valid.unsqueeze(1), solution.nugget.view(runs, groups, 1), FAR)
-        with gpytorch.settings.min_fixed_noise(double_value=0.0):
-            likelihood = FixedNoiseGaussianLikelihood(share * variance.unsqueeze(2))
+        # The constructor would raise a small noise to its own floor.
+        likelihood = FixedNoiseGaussianLikelihood(torch.ones_like(share))
+        likelihood.noise_covar.noise = share * variance.unsqueeze(2)
         super().__init__(data.x.unsqueeze(1).expand(-1, outputs, -1, -1), data.y.mT, likelihood)
 
         self.correlation, self.groups, self.memory, self.data = correlation, groups, memory, data

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import gpytorch
 import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
@@ -46,25 +45,3 @@ def basis(z: Float[Tensor, "*batch points variables"], degree: int) -> Tensor:
         left, right = torch.triu_indices(z.shape[-1], z.shape[-1], device=z.device)
         terms.append(columns.index_select(-2, left) * columns.index_select(-2, right))
     return torch.cat(terms, -2)
-
-
-class TrendMean(gpytorch.means.Mean):
-    """The estimated trend as a GPyTorch mean, batched over runs and outputs."""
-
-    centre: Float[Tensor, "runs 1 1 variables"]
-    deviation: Float[Tensor, "runs 1 1 variables"]
-    coefficients: Float[Tensor, "runs outputs terms"]
-
-    def __init__(
-        self, degree: int, centre: Tensor, deviation: Tensor, coefficients: Tensor
-    ) -> None:
-        super().__init__()
-        self.degree = degree
-        self.register_buffer("centre", centre)
-        self.register_buffer("deviation", deviation)
-        self.register_buffer("coefficients", coefficients)
-
-    def forward(self, x: Tensor) -> Tensor:
-        """The trend at x, whose batch axes end in (runs, outputs) or broadcast to them."""
-        terms = basis((x - self.centre) / self.deviation, self.degree)
-        return (self.coefficients.unsqueeze(-2) @ terms).squeeze(-2)

@@ -29,7 +29,7 @@ def ours(name: str, problem: surrogpu.Problem, budget: int, **settings: int) -> 
     )
 
 
-def botorch_parego(problem: surrogpu.Problem, initial: int) -> None:
+def botorch_parego(problem: surrogpu.Problem, initial: int, budget: int) -> None:
     """The cheapest form: one model of the scalarised cost, and analytic expected improvement."""
     from botorch.acquisition import LogExpectedImprovement
     from botorch.optim import optimize_acqf
@@ -38,9 +38,11 @@ def botorch_parego(problem: surrogpu.Problem, initial: int) -> None:
 
     x = torch.rand(initial, problem.variables, dtype=torch.float64)
     bounds = torch.stack([torch.zeros_like(x[0]), torch.ones_like(x[0])])
-    while len(x) < PAREGO_BUDGET:
+    while len(x) < budget:
         y = -problem.evaluate(x)[0]
-        value = get_chebyshev_scalarization(sample_simplex(2, dtype=x.dtype)[0], y)(y).unsqueeze(1)
+        value = get_chebyshev_scalarization(sample_simplex(y.shape[1], dtype=x.dtype)[0], y)(
+            y
+        ).unsqueeze(1)
         acquisition = LogExpectedImprovement(botorch_fit(x, value), value.max())
         x = torch.cat(
             [x, optimize_acqf(acquisition, bounds, 1, num_restarts=10, raw_samples=512)[0]]
@@ -85,7 +87,7 @@ def rows() -> Iterator[Row]:
         )
 
     zdt1 = surrogpu.problems.get("zdt1")
-    theirs, _ = timed(lambda: botorch_parego(zdt1, 30))
+    theirs, _ = timed(lambda: botorch_parego(zdt1, 30, PAREGO_BUDGET))
     yield Row(
         "parego, zdt1, 30 + 30 evaluations",
         "s",
