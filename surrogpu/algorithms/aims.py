@@ -9,7 +9,7 @@ from torch import Tensor
 from surrogpu.algorithms.base import Archive
 from surrogpu.algorithms.evolution import Scored
 from surrogpu.ops.directions import directions_on
-from surrogpu.ops.dominance import rank_levels
+from surrogpu.ops.dominance import is_leading
 from surrogpu.ops.ordering import levels
 from surrogpu.ops.scaling import low_and_span
 
@@ -17,7 +17,7 @@ from surrogpu.ops.scaling import low_and_span
 Frame = tuple[Float[Tensor, "runs 1 objectives"], Float[Tensor, "runs 1 objectives"]]
 
 # A gain in one objective is no trade-off if it costs this many times more in another.
-_STEEPEST_TRADE_OFF = 1000
+_STEEPEST_TRADE_OFF = 1000.0
 _FRAMES_AGREE = 0.3
 
 
@@ -52,13 +52,10 @@ def front_frame(points: Scored) -> Frame:
     """The frame of the best trade-offs.
 
     Roy et al. take the range of a whole population. One point that is best by a hair in one
-    objective and far off in another then shifts every direction, so such points are left out
-    (alpha-dominance: Ikeda, Kita and Kobayashi, 2001).
+    objective and far off in another then shifts every direction, so such points are left out.
     """
     low, span = low_and_span(points.f, points.valid)
-    scaled = (points.f - low) / span
-    tilted = scaled + scaled.sum(2, keepdim=True) / _STEEPEST_TRADE_OFF
-    best = rank_levels(levels(tilted.mT), points.violation, needed=1) == 0
+    best = is_leading((points.f - low) / span, points.violation, _STEEPEST_TRADE_OFF)
     # A single best point has no range of its own.
     return low_and_span(points.f, (best | (best.sum(1, keepdim=True) < 2)) & points.valid)
 

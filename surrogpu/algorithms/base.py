@@ -168,6 +168,7 @@ class Algorithm(Settings):
     def working_numbers(self, task: Task, batch: int) -> int:
         """A generous estimate of the numbers that one run holds at once while it proposes."""
         outputs = task.objectives + task.constraints
+        batch = max(batch, *(size or 0 for name, size in self.walk() if name == "population"), 0)
         if not self.uses_models:
             return 60 * max(batch, 100, task.variables) * (task.variables + outputs)
         candidates = (

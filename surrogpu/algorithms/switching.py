@@ -198,6 +198,10 @@ class Switching(Planner):
                 whole[runs, place : place + size] = values
         return state._replace(frameworks=tuple(states), queue=queue)
 
+    def dense_systems(self, task: Task) -> int:
+        """The first framework's."""
+        return self._first.dense_systems(task)
+
     def fusable_work(self, task: Task, batch: int) -> int:
         """The first framework's."""
         return self._first.fusable_work(task, batch)

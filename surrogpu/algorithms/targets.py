@@ -17,8 +17,8 @@ from surrogpu.algorithms.evolution import Columns, Scored
 from surrogpu.ops.devices import in_blocks
 from surrogpu.ops.directions import asf, penalise_infeasible
 from surrogpu.ops.distances import lift_anchors, lift_points, nearest_anchor
-from surrogpu.ops.dominance import rank_levels, total_violation
-from surrogpu.ops.ordering import cycle_through, levels, take
+from surrogpu.ops.dominance import is_leading, total_violation
+from surrogpu.ops.ordering import cycle_through, take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
 from surrogpu.settings import Count, Settings
@@ -133,7 +133,7 @@ class FrontDistance(Constrained):
         """A single column, however many objectives there are."""
         low, span = front_frame(Scored.of(archive))
         f = (archive.objectives - low) / span
-        on_front = rank_levels(levels(f.mT), archive.violation, needed=1) == 0
+        on_front = is_leading(f, archive.violation)
         turns = (
             torch.arange(_FRONT_SAMPLE, device=f.device)
             * on_front.sum(1, keepdim=True)

@@ -247,6 +247,10 @@ class TrustRegion(Algorithm):
         """The inner algorithm's."""
         return self.inner.origin(state[0], count)
 
+    def dense_systems(self, task: Task) -> int:
+        """The inner algorithm's."""
+        return self.inner.dense_systems(task)
+
     def fusable_work(self, task: Task, batch: int) -> int:
         """The inner algorithm's."""
         return self.inner.fusable_work(task, batch)

@@ -57,6 +57,20 @@ def front_rank(
     return rank_levels(levels(f.mT), violation, f.shape[1])
 
 
+def is_leading(
+    f: Float[Tensor, "runs points objectives"],
+    violation: Float[Tensor, "runs points"],
+    steepest: float | None = None,
+) -> Bool[Tensor, "runs points"]:
+    """Which points are on the first front.
+
+    With `steepest`, a gain in one scaled objective counts for nothing if it costs that many times
+    more in another (alpha-dominance: Ikeda, Kita and Kobayashi, 2001).
+    """
+    f = f if steepest is None else f + f.sum(2, keepdim=True) / steepest
+    return rank_levels(levels(f.mT), violation, needed=1) == 0
+
+
 def rank_levels(
     level: Int64[Tensor, "runs objectives points"],
     violation: Float[Tensor, "runs points"],

@@ -1,4 +1,4 @@
-"""Every run under some directories as a row of one table. Only fronts are held in memory."""
+"""Every run under some directories as a row of one table. Only their fronts stay in memory."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -13,6 +13,7 @@ import torch
 from surrogpu import problems
 from surrogpu.errors import ERROR_FILE, PLAN_FILE, UsageError
 from surrogpu.results import indicators
+from surrogpu.results.result import load
 from surrogpu.results.store import Store
 from surrogpu.results.tables import Layout
 
@@ -91,6 +92,11 @@ def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
         for index, rows in pandas.Series(run[good]).groupby(run[good]).indices.items():
             points = np.vstack([fronts[index], values[rows]])
             fronts[index] = points[indicators.non_dominated(points)]
+    if "benchmark" not in manifest["problem"]:
+        # Telling a penalty from a measurement takes all of a run's rows.
+        result = load(store.directory)
+        fronts = [schema.minimised(result.front(run).f).numpy() for run in range(runs)]
+
     spent, index = (done["ok"] | done["failed"]).sum(1), np.arange(runs) + manifest["first_run"]
     table = {
         "problem": json.dumps([manifest["problem"], manifest["function"]]),

@@ -166,3 +166,23 @@ def test_a_sweep_is_not_mixed_with_another_nor_a_warm_run_with_a_cold_one():
 def test_holm_agrees_with_statsmodels(rand):
     p = (rand(9) ** 3).numpy()
     np.testing.assert_allclose(holm(p), multipletests(p, method="holm")[1])
+
+
+def test_a_merge_scores_a_penalty_as_a_failure():
+    def scores(marker, directory):
+        def function(x):
+            second = (1 - x[:, 0] + x[:, 1]).masked_fill(x[:, 0] < 0.2, marker)
+            return torch.stack([x[:, 0], second], 1)
+
+        problem = Problem(function, variables=[(0, 1)] * 2, objectives=2)
+        optimize(problem, "random", budget=40, runs=3, directory=directory)
+        return surrogpu.merge(directory).runs.igd_plus.tolist()
+
+    assert scores(1e9, "penalty") == scores(torch.nan, "failure")
+
+
+def test_the_memory_limit_counts_a_large_population_and_a_held_algorithms_systems():
+    with pytest.raises(UsageError, match="even one run"):
+        Optimizer(ZDT1, surrogpu.algorithms.get("m1_2", population=50_000), budget=200, memory=2)
+    with pytest.raises(UsageError, match="even one run"):
+        Optimizer(ZDT1, "gs_asm", budget=10_000, memory=2)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from surrogpu.algorithms.auto.gain import Boxes, Corner, Frontier, Rays
 from surrogpu.algorithms.base import Archive, Designs, Status, Task
-from surrogpu.ops.dominance import rank_levels
+from surrogpu.ops.dominance import is_leading
 from surrogpu.ops.ordering import levels, stable_order, take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.scaling import Columns, Rows, low_and_span, masked, quantile
@@ -30,7 +30,7 @@ _CAUTION = 12
 _MARGIN = 0.2
 _FIRST_RESULTS = 8
 # A gain in one objective sets no extreme if it costs this many times more in another.
-_STEEPEST_TRADE_OFF = 100
+_STEEPEST_TRADE_OFF = 100.0
 _MOST_ON_FRONT = {1: 1, 2: 512, 3: 256}
 # Shares of the best designs' range, and of all designs'.
 _OBJECTIVE_BLUR, _CONSTRAINT_BLUR = 0.02, 0.006
@@ -202,9 +202,7 @@ def _bounds(
     """
     least, whole = low_and_span(f, valid)
     ideal, span = low_and_span(best, leading)
-    scaled = (best - ideal) / span
-    tilted = scaled + scaled.sum(2, keepdim=True) / _STEEPEST_TRADE_OFF
-    proper = leading & (rank_levels(levels(tilted.mT), (~leading).double(), 1) == 0)
+    proper = leading & is_leading((best - ideal) / span, (~leading).double(), _STEEPEST_TRADE_OFF)
     nadir = masked(best, proper, -torch.inf).amax(1, keepdim=True)
     spread = quantile(f, valid & (valid.cumsum(1) <= _FIRST_RESULTS), 0.75) - least
     spread = torch.where(spread > 0, spread, whole)

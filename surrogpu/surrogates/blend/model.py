@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
-from torch.linalg import solve_triangular
 
 from surrogpu.ops.distances import lift_anchors, lift_points
 from surrogpu.ops.scaling import Rows
@@ -15,6 +14,7 @@ from surrogpu.surrogates.blend.evidence import CORRELATION, Logs, Sample, condit
 from surrogpu.surrogates.blend.splines import Splines
 from surrogpu.surrogates.blend.warp import Warp
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, correlate_with_slope
+from surrogpu.surrogates.kriging.likelihood import inverse_factor
 
 NOISE_IN_VARIANCE = 1e-4
 
@@ -78,8 +78,7 @@ class BlendModel(NamedTuple):
             known = known | sample.valid
             sample = sample._replace(x=x, features=features * known.unsqueeze(2), valid=known)
             factors = condition(logs._replace(nugget=nugget.log().view(-1, 1)), sample).factors
-        identity = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
-        whitening = solve_triangular(factors.cholesky, identity, upper=False).mT
+        whitening = inverse_factor(factors.cholesky).mT
         rates, variances = (
             (-logs.lengthscale).exp().unsqueeze(1),
             logs.feature_variances(sample.log_width),

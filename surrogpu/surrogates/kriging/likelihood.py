@@ -96,6 +96,12 @@ def factorise(correlation: Tensor, nugget: Tensor, systems: Systems) -> tuple[Fa
     return Factors(cholesky, whitened, gram_cholesky), nugget
 
 
+def inverse_factor(lower: Float[Tensor, "models size size"]) -> Float[Tensor, "models size size"]:
+    """For many right-hand sides, a product with it is faster than a triangular solve."""
+    identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
+    return solve_triangular(lower, identity, upper=False).contiguous()
+
+
 def solve(factors: Factors, nugget: Tensor, systems: Systems) -> Solution:
     """Generalised least squares."""
     cholesky, whitened, gram_cholesky = factors

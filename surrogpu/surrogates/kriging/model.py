@@ -14,7 +14,6 @@ from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from jaxtyping import Float
 from linear_operator import to_linear_operator
 from torch import Tensor
-from torch.linalg import solve_triangular
 
 from surrogpu.errors import UsageError
 from surrogpu.ops.devices import block_size, in_blocks
@@ -27,6 +26,7 @@ from surrogpu.surrogates.kriging.likelihood import (
     Systems,
     condition,
     held_out_errors,
+    inverse_factor,
     standardise,
 )
 from surrogpu.surrogates.kriging.trend import basis
@@ -171,7 +171,7 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
             _, (lower, whitened, gram) = condition(
                 self.correlation, systems, lengthscale, self.nugget
             )
-            factors = _inverse(lower), whitened.mT.contiguous(), _inverse(gram)
+            factors = inverse_factor(lower), whitened.mT.contiguous(), inverse_factor(gram)
             self._factors = tree_map(lambda part: part.unflatten(0, (count, -1)), factors)
             self._terms_used = systems.terms.any(2).unflatten(0, (count, -1))[:, :1, :, None]
         whitening, whitened_terms, gram_whitening = (
@@ -265,11 +265,6 @@ class KrigingModel(gpytorch.models.ExactGP, GPyTorchModel):
         nugget = self.nugget.view(runs, -1)
         degree = self.mean_module.degree
         return KrigingModel(data, self.correlation, degree, lengthscale, nugget, self.memory)
-
-
-def _inverse(lower: Tensor) -> Tensor:
-    identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
-    return solve_triangular(lower, identity, upper=False).contiguous()
 
 
 def _apply(matrix: Tensor, right: Tensor) -> Tensor:
