@@ -38,7 +38,7 @@ def segments() -> str:
 
 
 def zdt4() -> str:
-    igd = _run("zdt4", budget=500, runs=5).indicator("igd", problems.get("zdt4").reference_front())
+    igd = _run("zdt4", budget=500, runs=11).indicator("igd", problems.get("zdt4").reference_front())
     return f"ZDT4 after 500: median dense IGD {igd.median():.3g}, from {igd.min():.3g} to {igd.max():.3g}"
 
 

@@ -137,9 +137,9 @@ class Algorithm(Settings):
     def initial_design(self, task: Task, key: Key) -> Designs:
         """The designs to evaluate before the first proposal."""
 
-    @abstractmethod
     def start(self, task: Task, key: Key) -> State:
-        """The state before any evaluation."""
+        """The state before any evaluation. By default there is nothing to remember."""
+        return ()
 
     @abstractmethod
     def propose(

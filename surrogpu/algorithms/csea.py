@@ -119,10 +119,6 @@ class CSEA(Algorithm):
             key, initial_size(task, self.initial, min(11 * task.variables - 1, 109)), task.variables
         )
 
-    def start(self, task: Task, key: Key) -> State:
-        """The population is chosen anew from the archive each round."""
-        return ()
-
     def propose(
         self, task: Task, state: State, archive: Archive, count: int, key: Key
     ) -> tuple[Designs, State]:

@@ -22,10 +22,6 @@ class RandomSearch(Algorithm):
         """None: every design is alike."""
         return uniform(key, 0, task.variables)
 
-    def start(self, task: Task, key: Key) -> State:
-        """There is nothing to remember."""
-        return ()
-
     def propose(
         self, task: Task, state: State, archive: Archive, count: int, key: Key
     ) -> tuple[Designs, State]:

@@ -39,10 +39,6 @@ class QLogNEHVI(Algorithm):
         """2 x (variables + 1) Sobol points."""
         return sobol(key, initial_size(task, self.initial, 2 * task.variables + 2), task.variables)
 
-    def start(self, task: Task, key: Key) -> State:
-        """The model is fitted from nothing each round."""
-        return ()
-
     def propose(
         self, task: Task, state: State, archive: Archive, count: int, key: Key
     ) -> tuple[Designs, State]:
