@@ -24,7 +24,6 @@ WITHOUT = {
     "nothing": nullcontext(),
     "the additive part": _pinned("curve", "line", "parabola"),
     "output warps": _pinned("warp"),
-    "fresh starts of the fit": patch.object(fitting, "FRESH_STEPS", 1),
     "the wide early reference point": patch.object(outlook, "WIDTH", 0),
     "its reach under a steep warp": patch.object(outlook, "FARTHEST", 1),
     "turns in boldness": patch.object(picking, "BOLDNESS", (0.8,)),

@@ -44,7 +44,7 @@ def _kernels() -> Iterator[tuple[str, Work, float, float]]:
 
     valid, seen = torch.ones(runs, n, dtype=torch.bool), x.new_full((runs, 1), n)
     memory = x.new_zeros(runs, m, 2 * d + 7).index_fill(2, torch.tensor(2 * d + 6), n)
-    blend = fitting.fit_blend(x, y, valid, ~valid, memory, seen, n, m, noisy=False)
+    blend = fitting.fit_blend(x, y, valid, ~valid, memory, seen, m, noisy=False)
     features = blend.splines(x[:, :n])[:2]
     width = features.shape[2]
     sample = Sample(x[:2], features, blend.splines.width[:2, 0].log(), y[:2, :, 1], valid[:2])

@@ -79,7 +79,7 @@ def test_the_blend_is_the_gaussian_process_of_its_kernel(rand):
     y = (3 * x[..., :1] * x[..., 1:2]).exp() + 0.3 * rand(1, 25, 1)
     valid = torch.ones(1, 25, dtype=torch.bool)
     model = fit_blend(
-        x, y, valid, ~valid, torch.zeros(1, 0, 0), torch.full((1, 1), 25.0).double(), 25, 0, True
+        x, y, valid, ~valid, torch.zeros(1, 0, 0), torch.full((1, 1), 25.0).double(), 0, True
     )
     both = torch.cat([x, query], 1)
     features = model.splines(both)[0]

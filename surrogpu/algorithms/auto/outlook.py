@@ -164,18 +164,14 @@ def _models(
     task: Task, archive: Archive, memories: tuple[Memory, Memory], key: Key
 ) -> tuple[BlendModel, BlendModel | None]:
     seen = (archive.status != Status.PENDING).sum(1, keepdim=True).double()
-    total, archive = archive.size, _most_telling(archive, most_modelled(task), key)
+    archive = _most_telling(archive, most_modelled(task), key)
     pending, failed = archive.status == Status.PENDING, archive.status == Status.FAILED
     x, y, valid = archive.x, torch.cat([archive.f, archive.g], 2), archive.valid
-    model = fit_blend(
-        x, y, valid, pending | failed, memories[0], seen, total, task.objectives, task.noisy
-    )
+    model = fit_blend(x, y, valid, pending | failed, memories[0], seen, task.objectives, task.noisy)
     if not failed.any():
         return model, None
     labels, seen = failed.double().unsqueeze(2) - 0.5, seen * failed.any(1, keepdim=True)
-    return model, fit_blend(
-        x, labels, valid | failed, pending, memories[1], seen, total, 0, noisy=True
-    )
+    return model, fit_blend(x, labels, valid | failed, pending, memories[1], seen, 0, noisy=True)
 
 
 def _most_telling(archive: Archive, most: int, key: Key) -> Archive:

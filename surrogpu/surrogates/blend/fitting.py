@@ -46,13 +46,10 @@ NOISY_PRIORS = {
     "curve": Prior(-20, -4, 12, 5),
     "nugget": Prior(-10, -4, 5, 3),
 }
-# The evidence has an optimum for each part that could explain the data, so besides the last fit it
-# is searched from one of these in turn: the priors' centre, and a model that is nearly additive.
-FRESH_STARTS: tuple[dict[str, float], ...] = ({}, {"curve": 2, "interaction": -7, "nugget": -5})
 # The evidence grows without bound as a warp singles out the least value, so the median stays
 # within this many bends of it.
 _STEEPEST_WARP = 5
-_WARM_STEPS, FRESH_STEPS, _TOLERANCE = 15, 25, 0.05
+_STEPS, _TOLERANCE = 15, 0.05
 
 
 def _priors(variables: int, noisy: bool, device: torch.device) -> Float[Tensor, "4 parameters"]:
@@ -65,7 +62,7 @@ def _priors(variables: int, noisy: bool, device: torch.device) -> Float[Tensor, 
 
 
 def _search(
-    priors: Tensor, turn: int, start: Flat, high: Flat, due: Bool[Tensor, " models"], *parts: Tensor
+    priors: Tensor, start: Flat, high: Flat, due: Bool[Tensor, " models"], *parts: Tensor
 ) -> Flat:
     low, centre, _, deviation = priors
 
@@ -77,14 +74,7 @@ def _search(
 
     if not due.any():
         return start
-    best, least = minimise(objective, start, (low, high), due, _WARM_STEPS, _TOLERANCE)
-    fresh = centre.repeat(len(start), 1)
-    for name, value in FRESH_STARTS[turn % len(FRESH_STARTS)].items():
-        getattr(Logs.of(fresh), name).fill_(value)
-    other, misfit = minimise(
-        objective, fresh.clamp(low, high), (low, high), due, FRESH_STEPS, _TOLERANCE
-    )
-    return torch.where((due & (misfit < least)).unsqueeze(1), other, best)
+    return minimise(objective, start, (low, high), due, _STEPS, _TOLERANCE)[0]
 
 
 def fit_blend(
@@ -94,13 +84,11 @@ def fit_blend(
     pending: Bool[Tensor, "runs points"],
     memory: Memory,
     seen: Float[Tensor, "runs 1"],
-    total: int,
     objectives: int,
     noisy: bool,
 ) -> BlendModel:
     """Memory holds the hyperparameters, and how many results had been `seen` when they were fitted.
 
-    `total` counts all designs so far, of which these rows may be a sample.
     They are fitted again after a tenth more results, or a quarter once there are a hundred.
     """
     runs, points, outputs = y.shape
@@ -124,9 +112,8 @@ def fit_blend(
     growth = 1.25 if points > 100 else 1.1
     due = count >= (fitted_on * growth).clamp(min=1)
 
-    turn = int(math.log(max(1, total), growth))
     best = in_blocks(
-        partial(_search, priors, turn),
+        partial(_search, priors),
         start.clamp(low, high),
         high,
         due,
