@@ -58,6 +58,7 @@ with tempfile.TemporaryDirectory() as cache:
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", cache)
     timing = import_module("benchmarks.timing")
     print(f"threads: {arguments.threads};", ", ".join(f"{name} {version(name)}" for name in PEERS))
+    import_module("benchmarks.survey.sizes").warm_up()
     timing.show_header()
     for suite in arguments.suites or (SURVEY if arguments.quick else SUITES):
         if suite in SURVEY:

@@ -1,4 +1,4 @@
-"""Every algorithm through `optimize`: 20 generations, or the first design and three rounds."""
+"""Every algorithm through `optimize`: 20 generations, or the first design and two rounds."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -16,13 +16,13 @@ from pysamoo.algorithms.ssansga2 import SSANSGA2
 import surrogpu
 from benchmarks.quality.peers import gp_sampler
 from benchmarks.rivals import botorch_parego
-from benchmarks.survey.sizes import FACTORS, Size, Work, against, cost, sizes
+from benchmarks.survey.sizes import FACTORS, ODD, Size, Work, against, cost, sizes
 from benchmarks.svr_nsga2 import with_pymoo
 from benchmarks.timing import Row
 from surrogpu.algorithms import Algorithm
 from surrogpu.errors import UsageError
 
-GENERATIONS, ROUNDS = 20, 3
+GENERATIONS, ROUNDS = 20, 2
 # These stand for their families in the quick mode.
 MAIN = ["nsga2", "svr_nsga2", "tr_nsga2", "auto"]
 
@@ -34,6 +34,8 @@ def job(name: str, size: Size) -> tuple[Algorithm, int]:
         algorithm = algorithm.replace(population=size.points)
     if "initial" in dict(algorithm.walk()) and "svr" not in name:
         algorithm = algorithm.replace(initial=30 if name in ("auto", "qlognehvi") else 100)
+    if name == "krvea":
+        algorithm = algorithm.replace(training_points=100)
     optimizer = surrogpu.Optimizer(size.problem(), algorithm, budget=10_000)
     first, batch = optimizer.default_count(), optimizer.job.batch_size
     return algorithm, first + batch * (ROUNDS if algorithm.uses_models else GENERATIONS - 1)
@@ -117,11 +119,12 @@ def _sizes(name: str, quick: bool) -> Iterator[Size]:
     algorithm = surrogpu.algorithms.get(name)
     factors = [f for f in FACTORS if f != "points" or "population" in dict(algorithm.walk())]
     most = 1236 if quick or algorithm.uses_models else 10_000
-    return sizes(*factors * (name in MAIN or not quick), most_points=most)
+    chosen = sizes(*factors * (name in MAIN or not quick), most_points=most)
+    return (size for size in chosen if size != ODD or (name in MAIN and not quick))
 
 
-def rows(quick: bool, names: list[str] | None = None) -> Iterator[Row]:
-    for name in names or surrogpu.algorithms.names():
+def rows(quick: bool) -> Iterator[Row]:
+    for name in surrogpu.algorithms.names():
         for size in _sizes(name, quick):
             try:
                 algorithm, budget = job(name, size)
@@ -129,4 +132,7 @@ def rows(quick: bool, names: list[str] | None = None) -> Iterator[Row]:
                 continue
             options = {"budget": budget, "runs": size.runs, "device": "cpu", "autosave": False}
             ours = partial(surrogpu.optimize, size.problem(), algorithm, **options)
-            yield against(name, size, ours, _peer_seconds(name, size._replace(runs=1), budget))
+            # The peers that fit models are most of the time.
+            skip = quick and algorithm.uses_models and size._replace(runs=1) != Size(runs=1)
+            peers = {} if skip else _peer_seconds(name, size._replace(runs=1), budget)
+            yield against(name, size, ours, peers)

@@ -58,8 +58,14 @@ def sizes(*factors: str, most_points: int = 10_000) -> Iterator[Size]:
     yield Size()
     for name in factors:
         yield from (Size(**{name: level}) for level in FACTORS[name] if level <= most_points)
-    if factors:
+    if len(factors) > 1:
         yield ODD
+
+
+def warm_up() -> None:
+    """Load the code that loads on first use, so that no row pays for that."""
+    for name in ("auto", "gs_asm"):
+        surrogpu.optimize(Size().problem(), name, budget=8).front().to_frame()
 
 
 def _resident(field: str) -> float:
