@@ -134,9 +134,8 @@ class RVEA(Decomposition):
         """Each point's vector, and its angle-penalised distance."""
         shifted = f - low_and_span(f, valid)[0]
         vector, cosine = nearest_direction(shifted, vectors)
-        between = vectors @ vectors.mT
-        between.diagonal(0, 1, 2).fill_(0)
-        spacing = between.amax(2).clamp(max=1 - 1e-15).acos().gather(1, vector)
+        _, between = nearest_direction(vectors, vectors, second=True)
+        spacing = between.clamp(max=1 - 1e-15).acos().gather(1, vector)
         weight = f.shape[2] * progress ** per_run(self.penalty_rate, f.device, 2)
         return vector, (1 + weight * cosine.acos() / spacing) * shifted.norm(dim=2)
 

@@ -4,9 +4,17 @@ import itertools
 import math
 from functools import lru_cache
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
+
+from surrogpu.ops import devices
+from surrogpu.ops.distances import nearest_anchor
+from surrogpu.ops.ordering import take
+
+# Directions in two objectives from which a k-d tree beats trying them all. Each further one doubles it.
+_WORTH_A_TREE = 400
 
 
 def simplex_lattice(objectives: int, divisions: int) -> Float[Tensor, "directions objectives"]:
@@ -60,17 +68,37 @@ def neighbourhoods(
     """For members that take the lattice's directions in turn, the nearest to each, itself first."""
     lattice = reference_directions(objectives, members)
     own = lattice[torch.arange(members, device="cpu") % len(lattice)]
-    distance = (own.unsqueeze(1) - own).norm(dim=2).round(decimals=9).fill_diagonal_(-1)
-    return distance.argsort(dim=1, stable=True)[:, :size].to(device)
+    index = torch.arange(members, device="cpu")
+
+    def nearest(rows: Tensor) -> Tensor:
+        distance = torch.cdist(own[rows], own, compute_mode="donot_use_mm_for_euclid_dist")
+        # The lower index wins a tie.
+        distance = distance.round_(decimals=9).add_(index.double() * (1e-10 / members))
+        distance.scatter_(1, rows.unsqueeze(1), -1.0)
+        return distance.topk(min(size, members), largest=False).indices
+
+    return devices.in_blocks(nearest, index, entries=members).to(device)
 
 
 def nearest_direction(
     f: Float[Tensor, "runs points objectives"],
     unit_vectors: Float[Tensor, "*batch directions objectives"],
+    second: bool = False,
 ) -> tuple[Int64[Tensor, "runs points"], Float[Tensor, "runs points"]]:
-    """The vector at the smallest angle to each point, and that angle's cosine."""
-    along, nearest = (f @ unit_vectors.mT).max(2)
-    return nearest, (along / f.norm(dim=2)).nan_to_num(1.0).clamp(-1, 1)
+    """The vector at the smallest angle to each point, or at the second smallest, and its cosine."""
+    vectors, length = unit_vectors.expand(len(f), -1, -1), f.norm(dim=2)
+    if devices.on_host(f) and vectors.shape[1] >= _WORTH_A_TREE * 2 ** (f.shape[2] - 2):
+        from scipy.spatial import KDTree
+
+        runs = zip(
+            (f / length.unsqueeze(2)).nan_to_num(0, 0, 0).numpy(), vectors.numpy(), strict=True
+        )
+        found = [KDTree(own).query(points, [1 + second])[1][:, 0] for points, own in runs]
+        nearest = torch.from_numpy(np.stack(found))
+    else:
+        nearest = nearest_anchor(f, -vectors.mT, second)
+    along = (f * take(vectors, nearest)).sum(2)
+    return nearest, (along / length).nan_to_num(1.0).clamp(-1, 1)
 
 
 def penalise_infeasible(

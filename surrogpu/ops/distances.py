@@ -42,15 +42,22 @@ def squared_distances(
 
 
 def nearest_anchor(
-    points: Float[Tensor, "runs points lifted"], anchors: Float[Tensor, "runs lifted anchors"]
+    points: Float[Tensor, "runs points lifted"],
+    anchors: Float[Tensor, "runs lifted anchors"],
+    second: bool = False,
 ) -> Int64[Tensor, "runs points"]:
-    """The index of each lifted point's nearest lifted anchor."""
+    """The index of each lifted point's nearest lifted anchor, or of its second nearest."""
 
-    def block(points: Tensor, anchors: Tensor) -> Tensor:
-        distances = points @ anchors
+    def least(distances: Tensor) -> Tensor:
         if devices.on_host(distances):
             return torch.from_numpy(distances.detach().numpy().argmin(2))
         return distances.argmin(2)
+
+    def block(points: Tensor, anchors: Tensor) -> Tensor:
+        distances = points @ anchors
+        if second:
+            distances.scatter_(2, least(distances).unsqueeze(2), torch.inf)
+        return least(distances)
 
     rows = points.split(devices.block_size(points, anchors.shape[2]), 1)
     entries = rows[0].shape[1] * anchors.shape[2]

@@ -7,6 +7,7 @@ from sklearn.cluster import KMeans
 
 from surrogpu import ops
 from surrogpu.ops.bfgs import minimise
+from surrogpu.ops.directions import nearest_direction, neighbourhoods
 from surrogpu.ops.repeats import is_repeat
 
 
@@ -82,3 +83,19 @@ def test_bfgs_solves_each_problem_within_its_box():
         rosenbrock, start, (-2 * high.abs(), high), torch.tensor([True, True, False]), 200, 1e-14
     )
     np.testing.assert_allclose(found, [[1, 1], [0.5, 0.25], [-1, 1]], atol=1e-4)
+
+
+@pytest.mark.parametrize("directions", [30, 900])
+def test_the_nearest_directions_are_those_at_the_smallest_angles(either_path, rand, directions):
+    f, vectors = rand(2, 700, 3), torch.nn.functional.normalize(rand(2, directions, 3), dim=2)
+    cosines, order = (torch.nn.functional.normalize(f, dim=2) @ vectors.mT).topk(2)
+    for place in (0, 1):
+        nearest, cosine = nearest_direction(f, vectors, second=bool(place))
+        assert torch.equal(nearest, order[..., place])
+        torch.testing.assert_close(cosine, cosines[..., place])
+
+
+def test_neighbourhoods_hold_the_nearest_with_ties_to_the_lower_index():
+    lattice = ops.simplex_lattice(3, 40)
+    order = torch.cdist(lattice, lattice).mul(40).square().round().argsort(dim=1, stable=True)
+    assert torch.equal(neighbourhoods(torch.device("cpu"), 3, len(lattice), 9), order[:, :9])
