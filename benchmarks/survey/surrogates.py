@@ -30,7 +30,11 @@ def _network(x: Tensor, y: Tensor) -> Predictor:
     """As many steps of Adam as ours takes, on the same layers."""
     epochs = max(1, 300 // -(-len(x) // 128))
     steps = {"max_iter": epochs, "n_iter_no_change": epochs, "batch_size": min(len(x), 128)}
-    return MLPRegressor((32, 32), random_state=0, **steps).fit(x.numpy(), y.numpy()).predict
+    return (
+        MLPRegressor(hidden_layer_sizes=(32, 32), random_state=0, **steps)
+        .fit(x.numpy(), y.numpy())
+        .predict
+    )
 
 
 # Ours, the peer's name and fit, and the most points.

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Archive
 from surrogpu.algorithms.evolution import Scored
+from surrogpu.ops.devices import in_blocks
 from surrogpu.ops.directions import directions_on
 from surrogpu.ops.dominance import is_leading
 from surrogpu.ops.ordering import levels
@@ -33,9 +34,12 @@ class Aims(NamedTuple):
 
     def asf(self, f: Float[Tensor, "runs points objectives"]) -> Float[Tensor, "runs points aims"]:
         """Every point by every ASF."""
-        return _augmented(
-            (f.mT.unsqueeze(3) - self.anchor.mT.unsqueeze(2)) / self.span.mT.unsqueeze(2), 1
-        )
+
+        def block(f: Tensor, anchor: Tensor, span: Tensor) -> Tensor:
+            terms = (f.mT.unsqueeze(3) - anchor.mT.unsqueeze(2)).div_(span.mT.unsqueeze(2))
+            return _augmented(terms, 1)
+
+        return in_blocks(block, f, *self, entries=f.shape[1] * self.anchor[0].numel())
 
     def own_asf(
         self, f: Float[Tensor, "runs aims points objectives"]
