@@ -61,13 +61,13 @@ def _job_rows(name: str, size: Size, root: str) -> Iterator[Row]:
     yield against(f"{name} by ask and tell", size, by_ask_and_tell, plain, NO_OVERHEAD)
     yield (saved := against(f"{name} with a directory", size, with_directory, plain, 0))
 
-    usual = dict(surrogpu.algorithms.get(name).walk())
+    usual = list(surrogpu.algorithms.get(name).walk())
     settings = options | {"problem": size.problem_name, "algorithm": name}
     settings |= {f"problem.{key}": value for key, value in problem.options.items()}
     settings |= {
         f"algorithm.{key}": value
         for key, value in algorithm.walk()
-        if key in ("initial", "population") and value != usual[key]
+        if key in ("initial", "population", "training_points") and (key, value) not in usual
     }
     seconds = _by_command([f"{key}={value}" for key, value in settings.items()])
     what, peer = f"{name} by the command line, {size}", "optimize with a directory"

@@ -105,11 +105,11 @@ class Network(Surrogate):
         rows = torch.cat([z, y, data.valid.unsqueeze(2)], 2)
 
         def loss(weights: Weights, step: int) -> Tensor:
-            batch = rows.clone()
             if rows.shape[1] > self.minibatch:
-                batch = take(
-                    rows, (uniform(fork(key, step), self.minibatch) * rows.shape[1]).long()
-                )
+                drawn = uniform(fork(key, step), self.minibatch) * rows.shape[1]
+                batch = take(rows, drawn.long())
+            else:
+                batch = rows.clone()
             z, y, counts = batch.split([widths[0], widths[-1], 1], 2)
             return ((_forward(weights, widths, z) - y).square() * counts).sum()
 
