@@ -21,6 +21,8 @@ _FEWEST_PER_LANE, _MOST_LANES = 32, 4
 WORTH_A_GPU = 2**24
 # Python, torch, and the blocks that the operations work in.
 _OVERHEAD = {"cpu": 0.7 * GIGABYTE, "cuda": 1.0 * GIGABYTE}
+# Each further thread has blocks of its own.
+_LANE_BLOCKS = 0.35 * GIGABYTE
 # The records, their image in the unit cube, and a copy on its way to the disk.
 _COPIES = 3
 
@@ -36,7 +38,7 @@ def device_memory(device: torch.device) -> float:
 
 
 def choose_device(wanted: str | torch.device, numbers: int) -> torch.device:
-    """ "auto" leaves a small job on the CPU."""
+    """Unless a device is named, a small job stays on the CPU."""
     return resolve_device("cpu" if wanted == "auto" and numbers < WORTH_A_GPU else wanted)
 
 
@@ -65,8 +67,11 @@ def split_runs(
         if device.type != "cpu":
             return Split(min(runs, most), 1)
         cached = min(max(int(_HOST_ROOM // working), _FEWEST_ON_HOST), _MOST_ON_HOST)
-        lanes = min(threads, _MOST_LANES, most, max(runs // _FEWEST_PER_LANE, -(-runs // cached)))
-        chunks = lanes * -(-runs // (lanes * min(cached, most // lanes)))
+        spare = room - runs * held
+        useful = max(runs // _FEWEST_PER_LANE, -(-runs // cached))
+        lanes = max(1, min(threads, _MOST_LANES, useful, int(spare // (_LANE_BLOCKS + working))))
+        each = int((spare - (lanes - 1) * _LANE_BLOCKS) // (lanes * working))
+        chunks = lanes * -(-runs // (lanes * min(cached, each)))
         return Split(-(-runs // chunks), lanes)
     one_fits = held + working <= room
     needed = (_OVERHEAD[device.type] + (runs if one_fits else 1) * held + working) / GIGABYTE

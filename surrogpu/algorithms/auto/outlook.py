@@ -79,11 +79,9 @@ class Outlook(NamedTuple):
         slots = _MOST_ON_FRONT.get(task.objectives, 512)
         rows, standing = select_survivors(f, violation, min(archive.size, max(slots, _PARENTS)))
         leading = (standing < 2**31) & (take(violation, rows) == 0)
-        warp, progress = (
-            Warp(*(part[..., : task.objectives] for part in model.warp)),
-            archive.size / task.budget,
-        )
-        floor, reference = _bounds(f, counts, take(f, rows), leading, warp, max(0, 1 - progress))
+        warp = Warp(*(part[..., : task.objectives] for part in model.warp))
+        remaining = max(0, 1 - archive.size / task.budget)
+        floor, reference = _bounds(f, counts, take(f, rows), leading, warp, remaining)
         front = torch.where(leading.unsqueeze(2), take(f, rows), reference)[:, :slots]
         kept = leading.sum(1, keepdim=True).clamp(_FEWEST_PARENTS, None).clamp(max=rows.shape[1])
         parents = rows.gather(1, torch.arange(_PARENTS, device=key.device) % kept)
