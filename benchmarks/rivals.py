@@ -40,9 +40,8 @@ def botorch_parego(problem: surrogpu.Problem, initial: int, budget: int) -> None
     bounds = torch.stack([torch.zeros_like(x[0]), torch.ones_like(x[0])])
     while len(x) < budget:
         y = -problem.evaluate(x)[0]
-        value = get_chebyshev_scalarization(sample_simplex(y.shape[1], dtype=x.dtype)[0], y)(
-            y
-        ).unsqueeze(1)
+        weights = sample_simplex(y.shape[1], dtype=x.dtype)[0]
+        value = get_chebyshev_scalarization(weights, y)(y).unsqueeze(1)
         acquisition = LogExpectedImprovement(botorch_fit(x, value), value.max())
         x = torch.cat(
             [x, optimize_acqf(acquisition, bounds, 1, num_restarts=10, raw_samples=512)[0]]

@@ -26,6 +26,14 @@ def test_the_library_loads_neither_hydra_nor_plotting():
     )
 
 
+def test_loading_gpytorch_during_a_search_leaves_no_inference_tensor_in_it():
+    script = (
+        "import gc, torch, surrogpu as s; s.optimize(s.problems.get('zdt1'), 'm1_2', budget=6); gc.collect();"
+        "print(sum(type(t) is torch.Tensor and t.is_inference() for t in gc.get_objects()))"
+    )
+    assert python("-c", script).strip() == "0"
+
+
 def test_a_wheel_built_from_the_sdist_runs_from_any_folder(tmp_path):
     source = shutil.copytree(
         ROOT,

@@ -20,8 +20,8 @@ def minimise(
     active: Bool[Tensor, " problems"],
     steps: int,
     tolerance: float,
-) -> tuple[Points, Float[Tensor, " problems"]]:
-    """Each active problem's best point and value after at most `steps` calls of `objective`.
+) -> Points:
+    """Each active problem's best point after at most `steps` calls of `objective`.
 
     `objective` gives values and gradients. Each call tries one point per problem, which is kept or
     leads to a shorter try, so no line search is shared. A problem stops once its next move
@@ -66,7 +66,7 @@ def minimise(
         value = torch.where(kept, trial_value, value)
         point = torch.where(kept, trial, point)
         gradient = torch.where(kept, trial_gradient, gradient)
-    return point, value.squeeze(1)
+    return point
 
 
 def _dot(first: Points, second: Points) -> Float[Tensor, "problems 1"]:

@@ -44,9 +44,8 @@ def _by_moocore(candidates: np.ndarray, f: np.ndarray, reference: np.ndarray) ->
 
     front, corner = moocore.filter_dominated(f), reference[0]
     volume, boxes = moocore.Hypervolume(corner), (corner - candidates).clip(min=0).prod(1)
-    shared = np.maximum(front, candidates[:, None])
-    covered = (shared == candidates[:, None]).all(2).any(1)
+    covered = (front <= candidates[:, None]).all(2).any(1)
     gains = np.zeros(len(candidates))
     for index in np.flatnonzero(~covered & (boxes > 0)):
-        gains[index] = boxes[index] - volume(shared[index])
+        gains[index] = boxes[index] - volume(np.maximum(front, candidates[index]))
     return gains.clip(min=0)

@@ -26,7 +26,7 @@ def kmeans(
     fixed = (x * _FIXED_POINT).round().long()
     lifted, settled = lift_points(x), _TOLERANCE * x.square().mean((1, 2))
     centroids = _seed(key, x, clusters)
-    all_labels, all_centroids = torch.empty_like(fixed[..., 0]), torch.empty_like(centroids)
+    all_labels, all_centroids = torch.full_like(fixed[..., 0], -1), centroids.clone()
     runs = torch.arange(len(x), device=x.device)
     for left in reversed(range(iterations)):
         labels, sizes = _assign(lifted, centroids)

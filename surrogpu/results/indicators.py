@@ -66,7 +66,7 @@ def indicator(
 
     values = f.detach().cpu().double().numpy()
     usable = np.ones(f.shape[:2], bool) if valid is None else valid.cpu().numpy()
-    if not np.isfinite(values.sum()):
+    if not np.isfinite(values).all():
         usable = usable & np.isfinite(values).all(2)
     scores = np.empty((len(f), counts.size))
     for run, (points, keep) in enumerate(zip(values, usable, strict=True)):

@@ -62,25 +62,18 @@ def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
-    layout = Layout(manifest := store.read_manifest())
-    schema, runs = layout.schema, manifest["runs"]
+def _fronts(store: Store, layout: Layout) -> list[np.ndarray]:
+    schema, runs = layout.schema, layout.manifest["runs"]
+    if "benchmark" not in layout.manifest["problem"]:
+        # Telling a penalty from a measurement takes all of a run's rows.
+        result = load(store.directory)
+        return [schema.minimised(result.front(run).f).numpy() for run in range(runs)]
     fronts = [np.zeros((0, len(schema.objectives)))] * runs
-    # A row may be both in the journal and in Parquet.
-    done: dict[str, np.ndarray] = {
-        name: np.zeros((runs, 0), bool) for name in ("ok", "failed", "given")
-    }
-    columns = [*map(layout.own, ("run", "evaluation", "status", "origin")), *schema.outputs]
-    for batch in store.batches(columns):
-        run, evaluation = layout.places(batch)
-        status, origin = (batch[layout.own(name)].to_pandas() for name in ("status", "origin"))
-        for name, marks in done.items():
-            done[name] = np.pad(marks, ((0, 0), (0, max(0, evaluation.max() + 1 - marks.shape[1]))))
-            rows = ((status == name) & (origin != "imported")).to_numpy()
-            rows = (
-                origin.isin(["imported", "starting design"]).to_numpy() if name == "given" else rows
-            )
-            done[name][run[rows], evaluation[rows]] = True
+    for batch in store.batches(
+        [*map(layout.own, ("run", "evaluation", "status")), *schema.outputs]
+    ):
+        run, _ = layout.places(batch)
+        status = batch[layout.own("status")].to_pandas()
         f, g = (
             torch.from_numpy(
                 np.array([batch[n].to_numpy() for n in names]).reshape(len(names), len(run)).T
@@ -92,10 +85,27 @@ def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
         for index, rows in pandas.Series(run[good]).groupby(run[good]).indices.items():
             points = np.vstack([fronts[index], values[rows]])
             fronts[index] = points[indicators.non_dominated(points)]
-    if "benchmark" not in manifest["problem"]:
-        # Telling a penalty from a measurement takes all of a run's rows.
-        result = load(store.directory)
-        fronts = [schema.minimised(result.front(run).f).numpy() for run in range(runs)]
+    return fronts
+
+
+def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
+    layout = Layout(manifest := store.read_manifest())
+    runs = manifest["runs"]
+    # A row may be both in the journal and in Parquet.
+    done: dict[str, np.ndarray] = {
+        name: np.zeros((runs, 0), bool) for name in ("ok", "failed", "given")
+    }
+    columns = [*map(layout.own, ("run", "evaluation", "status", "origin"))]
+    for batch in store.batches(columns):
+        run, evaluation = layout.places(batch)
+        status, origin = (batch[layout.own(name)].to_pandas() for name in ("status", "origin"))
+        for name, marks in done.items():
+            done[name] = np.pad(marks, ((0, 0), (0, max(0, evaluation.max() + 1 - marks.shape[1]))))
+            rows = ((status == name) & (origin != "imported")).to_numpy()
+            rows = (
+                origin.isin(["imported", "starting design"]).to_numpy() if name == "given" else rows
+            )
+            done[name][run[rows], evaluation[rows]] = True
 
     spent, index = (done["ok"] | done["failed"]).sum(1), np.arange(runs) + manifest["first_run"]
     table = {
@@ -109,7 +119,7 @@ def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
         "given": done["given"].sum(1),
         "directory": str(store.directory),
     }
-    return pandas.DataFrame(table | _settings(manifest)), fronts
+    return pandas.DataFrame(table | _settings(manifest)), _fronts(store, layout)
 
 
 def _scores(described: dict[str, Any], fronts: list[np.ndarray]) -> list[float]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from surrogpu.algorithms import Algorithm, Task
+from surrogpu.algorithms import Task
 from surrogpu.errors import UsageError
 from surrogpu.ops.devices import resolve_device
 from surrogpu.ops.trees import Tree
@@ -50,9 +50,8 @@ class Split(NamedTuple):
 
 
 def split_runs(
-    algorithm: Algorithm,
     task: Task,
-    batch: int,
+    numbers: int,
     runs: int,
     device: torch.device,
     memory: float | None,
@@ -61,13 +60,12 @@ def split_runs(
     """From estimates, never from what happens to be free, so that the same job gets the same split."""
     limit = memory * GIGABYTE if memory else device_memory(device)
     held = 8 * _COPIES * task.budget * (task.variables + task.objectives + task.constraints + 1)
-    working = 8 * algorithm.working_numbers(task, batch)
+    working = 8 * numbers
     room = limit - _OVERHEAD[device.type]
-    if (most := int((room - runs * held) // working)) >= 1:
+    if (spare := room - runs * held) >= working:
         if device.type != "cpu":
-            return Split(min(runs, most), 1)
+            return Split(min(runs, int(spare // working)), 1)
         cached = min(max(int(_HOST_ROOM // working), _FEWEST_ON_HOST), _MOST_ON_HOST)
-        spare = room - runs * held
         useful = max(runs // _FEWEST_PER_LANE, -(-runs // cached))
         lanes = max(1, min(threads, _MOST_LANES, useful, int(spare // (_LANE_BLOCKS + working))))
         each = int((spare - (lanes - 1) * _LANE_BLOCKS) // (lanes * working))

@@ -79,9 +79,8 @@ class Job:
         )
         algorithm.check(task)
         batch_size = options.batch_size or algorithm.default_batch(task)
-        device = choose_device(
-            options.device, options.runs * algorithm.working_numbers(task, batch_size)
-        )
+        numbers = algorithm.working_numbers(task, batch_size)
+        device = choose_device(options.device, options.runs * numbers)
         large = (
             options.runs * algorithm.fusable_work(task, batch_size) >= WORTH_COMPILING[device.type]
         )
@@ -90,9 +89,7 @@ class Job:
         # Users' code, and the compiler, may not bear being called from several threads.
         alone = compiled or any(map(callable, problem.require)) or not algorithm.bears_threads()
         threads = 1 if alone else torch.get_num_threads()
-        split = split_runs(
-            algorithm, task, batch_size, options.runs, device, options.memory, threads
-        )
+        split = split_runs(task, numbers, options.runs, device, options.memory, threads)
         return cls(
             problem, algorithm, name, options, task, batch_size, device, bool(compiled), *split
         )

@@ -79,7 +79,7 @@ def test_bfgs_solves_each_problem_within_its_box():
 
     start = torch.tensor([[-1.0, 1], [0, 0], [-1, 1]], dtype=torch.float64)
     high = torch.tensor([[2, 2], [0.5, 2], [2, 2]], dtype=torch.float64)
-    found, _ = minimise(
+    found = minimise(
         rosenbrock, start, (-2 * high.abs(), high), torch.tensor([True, True, False]), 200, 1e-14
     )
     np.testing.assert_allclose(found, [[1, 1], [0.5, 0.25], [-1, 1]], atol=1e-4)

@@ -19,6 +19,7 @@ _SETTLED = 100
 _PROBE_EVERY = 5
 # A larger batch is searched in parts, each with the earlier ones pending.
 _MOST_PICKS = 100
+_POOL_NUMBERS = 2**20
 
 
 class AutoState(NamedTuple):
@@ -67,9 +68,8 @@ class Auto(Algorithm):
     def dense_systems(self, task: Task) -> int:
         """Each output keeps a factor and the splines' values. The pool has splines too."""
         rows = min(task.budget, most_modelled(task))
-        return (task.objectives + task.constraints) * rows * (
-            8 * rows + 4 * min(1200, rows * task.variables)
-        ) + 2**20
+        each = rows * (8 * rows + 4 * min(1200, rows * task.variables))
+        return (task.objectives + task.constraints) * each + _POOL_NUMBERS
 
 
 def _round(

@@ -91,7 +91,7 @@ def _polished(
     steps = POLISHING_STEPS * (2 if outlook.task.constraints else 1)
     for share in blurs:
         blurred = partial(objective, (outlook.blur * share).square())
-        flat, _ = minimise(blurred, flat, bounds, active, steps, 1e-3)
+        flat = minimise(blurred, flat, bounds, active, steps, 1e-3)
     return space.snap((flat * _STRIDE).view_as(starts).clamp(0, 1))
 
 

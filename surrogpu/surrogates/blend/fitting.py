@@ -74,7 +74,7 @@ def _search(
 
     if not due.any():
         return start
-    return minimise(objective, start, (low, high), due, _STEPS, _TOLERANCE)[0]
+    return minimise(objective, start, (low, high), due, _STEPS, _TOLERANCE)
 
 
 def fit_blend(

@@ -107,7 +107,9 @@ class Kriging(Surrogate):
 
     def train(self, data: Data, memory: Memory, key: Key) -> "KrigingModel":
         """Memory holds the log lengthscales, the log nugget, and the points that they were fitted on."""
-        from surrogpu.surrogates.kriging.model import KrigingModel
+        # GPyTorch makes a tensor as it loads, which must stay usable with autograd.
+        with torch.inference_mode(False):
+            from surrogpu.surrogates.kriging.model import KrigingModel
 
         runs, points, variables = data.x.shape
         groups = 1 if self.shared else data.y.shape[2]
@@ -204,4 +206,4 @@ class Kriging(Surrogate):
             start = torch.where(
                 due.unsqueeze(1), self._best_on_grid(systems, start, low, high), start
             )
-        return minimise(objective, start, (low, high), due, self.fit_steps, _TOLERANCE)[0]
+        return minimise(objective, start, (low, high), due, self.fit_steps, _TOLERANCE)
