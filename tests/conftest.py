@@ -1,7 +1,11 @@
+import inspect
 import sys
+from functools import cache
 
 import pytest
 import torch
+from beartype import beartype
+from jaxtyping import jaxtyped
 
 from surrogpu import algorithms
 from surrogpu.ops import devices
@@ -23,6 +27,36 @@ QUICK |= {
     "points_per_centre": 8,
 }
 QUICK |= {"samples": 8, "restarts": 1, "raw_samples": 8, "iterations": 2, "folds": 3}
+
+SHAPES_ENFORCED = {
+    f"surrogpu.ops.{name}"
+    for name in [
+        "crowding",
+        "designs",
+        "directions",
+        "dominance",
+        "hypervolume",
+        "kmeans",
+        "ordering",
+        "repeats",
+        "scaling",
+        "selection",
+    ]
+}
+
+
+def pytest_sessionstart():
+    """Check these operations' annotations at every call. jaxtyping's import hook fails on Python 3.15."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("surrogpu."):
+            for key, value in vars(module).items():
+                if inspect.isfunction(value) and value.__module__ in SHAPES_ENFORCED:
+                    setattr(module, key, _checked(value))
+
+
+@cache
+def _checked(function):
+    return jaxtyped(function, typechecker=beartype)
 
 
 @pytest.fixture

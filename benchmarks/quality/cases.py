@@ -20,7 +20,7 @@ FRONTS = Path(__file__).with_name("fronts")
 REFERENCE = 1.1
 NOISE = 0.05
 
-Builders = dict[str, Callable[[], Problem]]
+type Builders = dict[str, Callable[[], Problem]]
 
 
 def _built_in(*names: str) -> Builders:

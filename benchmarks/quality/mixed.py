@@ -4,7 +4,7 @@ import numpy as np
 
 from surrogpu import Choice, Integer, Problem, Real
 
-Columns = dict[str, np.ndarray]
+type Columns = dict[str, np.ndarray]
 
 
 def _looked_up(table: dict[str, tuple[float, ...]], options: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from benchmarks.survey.sizes import NO_OVERHEAD, Size, Work, against, sizes
 from benchmarks.timing import Row
 from surrogpu import ops
 
-Contest = tuple[Work, dict[str, Work]]
+type Contest = tuple[Work, dict[str, Work]]
 
 
 def front_rank(size: Size) -> Contest:

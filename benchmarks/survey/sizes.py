@@ -11,7 +11,7 @@ from torch import Tensor
 import surrogpu
 from benchmarks.timing import Row, timed
 
-Work = Callable[[], Any]
+type Work = Callable[[], Any]
 # The target of a row that calls its peer, or that is compared with our own plainest way.
 NO_OVERHEAD = 1 / 1.2
 

@@ -14,7 +14,7 @@ from benchmarks.survey.sizes import Size, against, sizes
 from benchmarks.timing import Row
 from surrogpu import surrogates
 
-Predictor = Callable[[Tensor], object]
+type Predictor = Callable[[Tensor], object]
 
 
 def _botorch(x: Tensor, y: Tensor) -> Predictor:

@@ -15,7 +15,7 @@ from surrogpu.ops.ordering import levels
 from surrogpu.ops.scaling import low_and_span
 
 # Each objective's minimum and range.
-Frame = tuple[Float[Tensor, "runs 1 objectives"], Float[Tensor, "runs 1 objectives"]]
+type Frame = tuple[Float[Tensor, "runs 1 objectives"], Float[Tensor, "runs 1 objectives"]]
 
 # A gain in one objective is no trade-off if it costs this many times more in another.
 _STEEPEST_TRADE_OFF = 1000.0

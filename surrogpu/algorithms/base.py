@@ -20,9 +20,9 @@ from surrogpu.ops.trees import padded
 from surrogpu.problems.space import Space
 from surrogpu.settings import Settings
 
-Designs = Float[Tensor, "runs points variables"]
+type Designs = Float[Tensor, "runs points variables"]
 # Nested tuples of tensors, runs first.
-State = Any
+type State = Any
 
 
 class Status(IntEnum):

@@ -23,9 +23,9 @@ from surrogpu.problems.space import Space
 from surrogpu.settings import Count, NonNegative, Probability, Settings
 
 # What the columns of a score are: objectives to trade off, a scalar problem each, or (value, niche).
-Columns = Literal["objectives", "scalars", "niched"]
+type Columns = Literal["objectives", "scalars", "niched"]
 # The share of the search that is over.
-Progress = Float[Tensor, "runs 1"] | float
+type Progress = Float[Tensor, "runs 1"] | float
 # Generations in which most of a converged population is replaced.
 _SNAPSHOT_GAP = 4
 _BEHIND_ANY_VIOLATION = 1e100

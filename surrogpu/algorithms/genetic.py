@@ -17,7 +17,7 @@ from surrogpu.ops.selection import feasibility_first
 from surrogpu.ops.variation import mate
 from surrogpu.settings import NonNegative, Probability
 
-Criteria = Float[Tensor, "runs points problems 1"]
+type Criteria = Float[Tensor, "runs points problems 1"]
 
 
 class Genetic(Evolution):

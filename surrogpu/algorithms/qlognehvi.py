@@ -1,10 +1,31 @@
 """BoTorch's qLogNEHVI (Daulton, Balandat and Bakshy, 2021; Ament et al., 2023), one run at a time."""
 
+__lazy_modules__ = [
+    "botorch.acquisition.multi_objective.logei",
+    "botorch.acquisition.multi_objective.objective",
+    "botorch.fit",
+    "botorch.models",
+    "botorch.optim",
+    "botorch.sampling",
+    "botorch.utils.multi_objective",
+    "gpytorch.mlls",
+]
+
 import warnings
 from collections.abc import Callable
 from typing import ClassVar
 
 import torch
+from botorch.acquisition.multi_objective.logei import (
+    qLogNoisyExpectedHypervolumeImprovement,
+)
+from botorch.acquisition.multi_objective.objective import IdentityMCMultiOutputObjective
+from botorch.fit import fit_gpytorch_mll
+from botorch.models import SingleTaskGP
+from botorch.optim import optimize_acqf
+from botorch.sampling import SobolQMCNormalSampler
+from botorch.utils.multi_objective import infer_reference_point, is_non_dominated
+from gpytorch.mlls import ExactMarginalLogLikelihood
 from torch import Tensor
 
 from surrogpu.algorithms.assisted import explore_instead, initial_size
@@ -57,21 +78,9 @@ class QLogNEHVI(Algorithm):
 
     def reference_point(self, measured: Tensor) -> Tensor:
         """From the measured objectives, negated as BoTorch maximises."""
-        from botorch.utils.multi_objective import infer_reference_point, is_non_dominated
-
         return infer_reference_point(measured[is_non_dominated(measured)])
 
     def _maximise(self, task: Task, count: int, x: Tensor, y: Tensor, pending: Tensor) -> Tensor:
-        from botorch.acquisition.multi_objective.logei import (
-            qLogNoisyExpectedHypervolumeImprovement,
-        )
-        from botorch.acquisition.multi_objective.objective import IdentityMCMultiOutputObjective
-        from botorch.fit import fit_gpytorch_mll
-        from botorch.models import SingleTaskGP
-        from botorch.optim import optimize_acqf
-        from botorch.sampling import SobolQMCNormalSampler
-        from gpytorch.mlls import ExactMarginalLogLikelihood
-
         objectives = task.objectives
         feasible = (y[:, objectives:] <= 0).all(1)
         measured = (y[feasible] if feasible.any() else y)[:, :objectives]

@@ -83,4 +83,4 @@ class OutsideBalls(NamedTuple):
 
 
 # None is the whole cube.
-Region = Balls | Shell | None
+type Region = Balls | Shell | None

@@ -10,8 +10,8 @@ from surrogpu.ops.random import Key, uniform
 from surrogpu.ops.trees import padded
 from surrogpu.surrogates.base import Folds
 
-Criteria = Float[Tensor, "runs points problems objectives"]
-Violation = Float[Tensor, "runs points"]
+type Criteria = Float[Tensor, "runs points problems objectives"]
+type Violation = Float[Tensor, "runs points"]
 
 
 def random_folds(key: Key, points: int, folds: int) -> Folds:

@@ -1,9 +1,12 @@
 """Adaptive switching among frameworks (Roy, Hussein and Deb, 2019). Each run chooses for itself."""
 
+__lazy_modules__ = ["scipy.stats"]
+
 from typing import ClassVar, NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int64
+from scipy.stats import mannwhitneyu
 from torch import Tensor
 
 from surrogpu.algorithms.assisted import Assisted, AssistedState, Forecast, Planner, blank_memory
@@ -123,8 +126,6 @@ class Switching(Planner):
         self, errors: Float[Tensor, "runs frameworks folds"]
     ) -> Bool[Tensor, "runs frameworks"]:
         """The framework with the least mean SEP, and those that a rank-sum test cannot tell from it."""
-        from scipy.stats import mannwhitneyu
-
         leader = errors.take_along_dim(errors.mean(2).argmin(1)[:, None, None], 1)
         p = mannwhitneyu(
             errors.cpu().numpy(), leader.cpu().numpy(), axis=2, method="asymptotic"

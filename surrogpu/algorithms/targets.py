@@ -23,8 +23,8 @@ from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
 from surrogpu.settings import Count, Settings
 
-Outputs = Float[Tensor, "runs points _"]
-Groups = dict[str, Outputs]
+type Outputs = Float[Tensor, "runs points _"]
+type Groups = dict[str, Outputs]
 _FRONT_SAMPLE = 200
 
 

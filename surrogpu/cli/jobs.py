@@ -1,5 +1,7 @@
 """The jobs of a Hydra multirun: their folders, their share of a machine, and their failures."""
 
+__lazy_modules__ = ["torch"]
+
 import atexit
 import hashlib
 import os
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import torch
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
@@ -52,7 +55,6 @@ def expected_folders(sweep: Path) -> list[Path]:
 def _take_share(settings: dict[str, Any], jobs: int, sweep: Path, held: ExitStack) -> None:
     """Of one machine: an equal number of threads, and the GPU of the first free slot."""
     import joblib
-    import torch
 
     torch.set_num_threads(max(1, joblib.cpu_count() // joblib.effective_n_jobs(jobs)))
     if settings["device"] in (None, "auto", "cuda") and (cards := torch.cuda.device_count()):

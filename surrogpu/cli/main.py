@@ -1,12 +1,12 @@
 """Hydra's entry point. It loads no torch, so that `--help` and typing mistakes answer at once."""
 
-import argparse
+__lazy_modules__ = ["surrogpu.cli.experiment", "surrogpu.cli.study"]
+
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,9 +18,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from surrogpu.cli.experiment import run_experiment
 from surrogpu.cli.jobs import as_job
+from surrogpu.cli.study import run_study
 from surrogpu.errors import OutageError, UsageError, unknown
 
+_PACKAGE = Path(__file__).resolve().parents[1]
+# An installed package holds the configs. In a checkout they are beside it.
+CONFIGS = (_PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent) / "conf"
 _GROUPS = ("algorithm", "problem", "experiment")
 _PATHS = ("directory", "start", "warm_start", "file")
 _OF_PROBLEM_FILES = {"start", "warm_start", "same_function"}
@@ -71,12 +76,8 @@ def _job(config: DictConfig) -> None:
         for key in settings.keys() - set(_top_level_keys()):
             raise unknown("option", key, ["experiment", *_top_level_keys()])
         if _is_study(settings):
-            from surrogpu.cli.study import run_study
-
             run_study(settings)
         else:
-            from surrogpu.cli.experiment import run_experiment
-
             run_experiment(settings)
 
 
@@ -98,7 +99,7 @@ def _is_study(settings: dict[str, Any]) -> bool:
 
 
 def _top_level_keys() -> list[str]:
-    defaults = OmegaConf.create(files("surrogpu.conf").joinpath("config.yaml").read_text())
+    defaults = OmegaConf.create((CONFIGS / "config.yaml").read_text())
     keys = [str(key) for key in defaults if key not in ("defaults", "hydra")]
     return [*_GROUPS[:2], *keys]
 
@@ -137,7 +138,7 @@ def _quoted(path: str) -> str:
 def _refuse_shadowed(folder: Path) -> None:
     """Hydra searches a user's folder after ours, and would silently ignore a file that we also have."""
     for path in folder.rglob("*.yaml"):
-        if files("surrogpu.conf").joinpath(*path.relative_to(folder).parts).is_file():
+        if (CONFIGS / path.relative_to(folder)).is_file():
             raise UsageError(
                 f"{path} has the name of a built-in config, which would win; rename it"
             )
@@ -158,9 +159,6 @@ def main() -> None:
     """Run the command line. Bad input ends it with one line and status 2."""
     # This makes Hydra raise its errors rather than print them over many lines.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    if sys.version_info >= (3, 14):
-        # Hydra 1.3 gives argparse a help object that is not a string, which this new check refuses.
-        argparse.ArgumentParser._check_help = lambda *_: None
     with _mistakes_as_one_line():
         sys.argv[1:] = list(_prepared(sys.argv[1:]))
-        hydra.main("pkg://surrogpu.conf", "config", version_base="1.3")(_job)()
+        hydra.main(str(CONFIGS), "config", version_base="1.3")(_job)()

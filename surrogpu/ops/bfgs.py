@@ -6,8 +6,8 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-Points = Float[Tensor, "problems parameters"]
-Objective = Callable[[Points], tuple[Float[Tensor, " problems"], Points]]
+type Points = Float[Tensor, "problems parameters"]
+type Objective = Callable[[Points], tuple[Float[Tensor, " problems"], Points]]
 
 _ARMIJO = 1e-4
 _LONGEST_MOVE = 2.0

@@ -1,5 +1,7 @@
 """Reference directions and the achievement scalarising function (ASF)."""
 
+__lazy_modules__ = ["scipy.spatial"]
+
 import itertools
 import math
 from functools import lru_cache
@@ -7,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 from jaxtyping import Float, Int64
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from surrogpu.ops import devices
@@ -88,8 +91,6 @@ def nearest_direction(
     """The vector at the smallest angle to each point, or at the second smallest, and its cosine."""
     vectors, length = unit_vectors.expand(len(f), -1, -1), f.norm(dim=2)
     if devices.on_host(f) and vectors.shape[1] >= _WORTH_A_TREE * 2 ** (f.shape[2] - 2):
-        from scipy.spatial import KDTree
-
         runs = zip(
             (f / length.unsqueeze(2)).nan_to_num(0, 0, 0).numpy(), vectors.numpy(), strict=True
         )

@@ -6,8 +6,11 @@ counts the longest chain of dominators in a fixed number of matrix products, whi
 round trip and can replay in a graph.
 """
 
+__lazy_modules__ = ["moocore"]
+
 from functools import partial
 
+import moocore
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int64
@@ -106,8 +109,6 @@ def _rank_feasible(
 
 
 def _by_moocore(values: np.ndarray) -> Int64[Tensor, "runs points"]:
-    import moocore
-
     ranks = np.empty(values.shape[:2], np.int64)
     for rank, run in zip(ranks, values, strict=True):
         rank[:] = moocore.pareto_rank(run)

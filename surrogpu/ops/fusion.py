@@ -9,12 +9,8 @@ from contextvars import ContextVar
 from functools import cache, wraps
 from importlib.util import find_spec
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import torch
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
 _compiling = ContextVar("compiling", default=False)
 
@@ -39,11 +35,15 @@ def compiling(enabled: bool) -> Iterator[None]:
 
 
 @cache
-def _compiled(kernel: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def _compiled[**Arguments, Returned](
+    kernel: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
     return torch.compile(kernel, dynamic=True)
 
 
-def fusable(kernel: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def fusable[**Arguments, Returned](
+    kernel: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
     """Mark a kernel as worth compiling. Shapes are symbolic, so a growing archive compiles once."""
 
     @wraps(kernel)

@@ -1,5 +1,8 @@
 """The hypervolume that one more point would add."""
 
+__lazy_modules__ = ["moocore"]
+
+import moocore
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
@@ -40,8 +43,6 @@ def _under_staircase(
 
 
 def _by_moocore(candidates: np.ndarray, f: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    import moocore
-
     front, corner = moocore.filter_dominated(f), reference[0]
     volume, boxes = moocore.Hypervolume(corner), (corner - candidates).clip(min=0).prod(1)
     covered = (front <= candidates[:, None]).all(2).any(1)

@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
-Key = Int64[Tensor, " runs"]
+type Key = Int64[Tensor, " runs"]
 
 # SplitMix64's constants as signed integers, which is what torch's wrapping arithmetic takes.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64

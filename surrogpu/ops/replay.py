@@ -4,13 +4,13 @@ from collections.abc import Callable, Container
 
 import torch
 
-from surrogpu.ops.trees import Tree, leaves, tree_map
+from surrogpu.ops.trees import leaves, tree_map
 
 # A capture costs about two eager steps and the graph's instantiation.
 FEWEST_REPLAYS = 8
 
 
-def iterate(
+def iterate[Tree](
     step: Callable[[Tree], Tree],
     state: Tree,
     times: int,
@@ -30,12 +30,12 @@ def iterate(
     return [*kept, state]
 
 
-def step_in_place(step: Callable[[Tree], Tree], state: Tree) -> None:
+def step_in_place[Tree](step: Callable[[Tree], Tree], state: Tree) -> None:
     """What a graph holds: one step that leaves its result in the tensors that it read."""
     tree_map(torch.Tensor.copy_, state, step(state))
 
 
-def _replay(
+def _replay[Tree](
     step: Callable[[Tree], Tree], state: Tree, times: int, keep: Container[int]
 ) -> list[Tree]:
     kept = []

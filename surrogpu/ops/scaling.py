@@ -4,8 +4,8 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-Rows = Float[Tensor, "runs points columns"]
-Columns = Float[Tensor, "runs 1 columns"]
+type Rows = Float[Tensor, "runs points columns"]
+type Columns = Float[Tensor, "runs 1 columns"]
 
 
 def masked(values: Rows, valid: Bool[Tensor, "runs points"], fill: float = 0.0) -> Rows:

@@ -1,12 +1,10 @@
 """State is nested tuples of tensors, runs first. These functions treat such a value as a whole."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
-
-Tree = TypeVar("Tree")
 
 
 def leaves(tree: object) -> list[Tensor]:
@@ -16,7 +14,7 @@ def leaves(tree: object) -> list[Tensor]:
     return [leaf for branch in cast("tuple[object, ...]", tree) for leaf in leaves(branch)]
 
 
-def tree_map(function: Callable[..., Tensor], tree: Tree, *others: Any) -> Tree:
+def tree_map[Tree](function: Callable[..., Tensor], tree: Tree, *others: Any) -> Tree:
     """A tree of the same form, holding `function` of the matching tensors."""
     if isinstance(tree, Tensor):
         return cast("Tree", function(tree, *others))
@@ -43,14 +41,14 @@ def _alike(parts: Sequence[Tensor]) -> list[Tensor]:
     return [part if list(part.shape[1:]) == sizes else padded(part, *sizes) for part in parts]
 
 
-def joined(trees: Sequence[Tree]) -> Tree:
+def joined[Tree](trees: Sequence[Tree]) -> Tree:
     """The trees' runs in turn. Where shapes differ, the smaller is filled with zeros."""
     return (
         trees[0] if len(trees) == 1 else tree_map(lambda *parts: torch.cat(_alike(parts)), *trees)
     )
 
 
-def put_runs(tree: Tree, runs: Tensor, values: Tree) -> Tree:
+def put_runs[Tree](tree: Tree, runs: Tensor, values: Tree) -> Tree:
     """The tree with these runs replaced. Where shapes differ, the smaller is filled with zeros."""
 
     def put(whole: Tensor, part: Tensor) -> Tensor:
@@ -60,7 +58,7 @@ def put_runs(tree: Tree, runs: Tensor, values: Tree) -> Tree:
     return tree_map(put, tree, values)
 
 
-def with_leaves(tree: Tree, tensors: Iterable[Tensor]) -> Tree:
+def with_leaves[Tree](tree: Tree, tensors: Iterable[Tensor]) -> Tree:
     """A tree of the same form, holding `tensors` in the order of `leaves`."""
     remaining = iter(tensors)
     return tree_map(lambda _: next(remaining), tree)

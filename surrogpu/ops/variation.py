@@ -22,7 +22,7 @@ _LOG2_E = math.log2(math.e)
 # From this many variables on, a CPU saves time by working only on the few that mutate.
 _WORTH_PICKING_OUT = 20_000
 
-Setting = Float[Tensor, "#runs 1 1"] | float
+type Setting = Float[Tensor, "#runs 1 1"] | float
 
 
 def _room(x: Tensor, direction: Tensor) -> Tensor:

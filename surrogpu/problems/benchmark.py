@@ -1,9 +1,12 @@
 """Built-in problems, whose true fronts are known."""
 
+__lazy_modules__ = ["moocore"]
+
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import moocore
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -12,7 +15,7 @@ from surrogpu.errors import UsageError
 from surrogpu.ops.directions import asf, reference_directions
 from surrogpu.problems.problem import Problem
 
-Front = Float[Tensor, "points objectives"]
+type Front = Float[Tensor, "points objectives"]
 # Samples along each piece of a Pareto set: fine enough to place a target to about 1e-5.
 SAMPLES = 100_001
 
@@ -64,8 +67,6 @@ class Benchmark(Problem):
     @cached_property
     def dense_front(self) -> Front:
         """Every computed point of the front, in order of the first objective."""
-        import moocore
-
         front = torch.from_numpy(moocore.filter_dominated(self._optimal().numpy()))
         return front[front[:, 0].argsort(stable=True)]
 

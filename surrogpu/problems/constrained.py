@@ -11,7 +11,7 @@ from torch import Tensor
 
 from surrogpu.problems.benchmark import Benchmark, columns, sweep
 
-Formula = Callable[[Tensor], tuple[Tensor, Tensor]]
+type Formula = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 def _benchmark(

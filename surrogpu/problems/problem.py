@@ -1,5 +1,7 @@
 """A problem: its variables and outputs, and how it is evaluated."""
 
+__lazy_modules__ = ["surrogpu.problems.file"]
+
 import hashlib
 import inspect
 import os
@@ -14,13 +16,14 @@ from torch import Tensor
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.command import Command
 from surrogpu.ops.devices import resolve_device
+from surrogpu.problems.file import problem_arguments
 from surrogpu.problems.fingerprint import settings_of, source_of
 from surrogpu.problems.returns import Rows, returned_outputs
 from surrogpu.problems.rules import Rule
 from surrogpu.problems.schema import Schema
 from surrogpu.problems.space import Space
 
-Requirement = str | Callable[[Any], Any]
+type Requirement = str | Callable[[Any], Any]
 
 
 def _check_signature(function: Callable[[Any], Any]) -> None:
@@ -98,8 +101,6 @@ class Problem:
     @staticmethod
     def from_yaml(path: str | os.PathLike[str]) -> "Problem":
         """The problem in a file. One that names a function imports it."""
-        from surrogpu.problems.file import problem_arguments
-
         return Problem(**problem_arguments(path))
 
     def __repr__(self) -> str:

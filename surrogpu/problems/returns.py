@@ -12,7 +12,7 @@ from surrogpu.errors import UsageError
 from surrogpu.evaluation.outcome import plain
 from surrogpu.problems.schema import Schema
 
-Rows = Float[Tensor, "designs _"]
+type Rows = Float[Tensor, "designs _"]
 
 
 class Outputs(NamedTuple):

@@ -16,8 +16,8 @@ import numpy as np
 from surrogpu.errors import UsageError, unknown
 from surrogpu.problems.variables import Choice, Variable
 
-Columns = Mapping[str, np.ndarray]
-Formula = Callable[[Columns], Any]
+type Columns = Mapping[str, np.ndarray]
+type Formula = Callable[[Columns], Any]
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +18,8 @@ MOST_VARIABLES = 1000
 MOST_OBJECTIVES = 32
 MOST_CONSTRAINTS = 1000
 
-Part = TypeVar("Part")
-Objectives = Float[Tensor, "*batch objectives"]
-Constraints = Float[Tensor, "*batch constraints"]
+type Objectives = Float[Tensor, "*batch objectives"]
+type Constraints = Float[Tensor, "*batch constraints"]
 
 
 def _count(what: str, value: object, least: int, most: int) -> int:
@@ -33,7 +32,9 @@ def _count(what: str, value: object, least: int, most: int) -> int:
     return int(value)
 
 
-def _parts(what: str, given: Mapping[str, Any], build: Callable[[Any], Part]) -> dict[str, Part]:
+def _parts[Part](
+    what: str, given: Mapping[str, Any], build: Callable[[Any], Part]
+) -> dict[str, Part]:
     parts = {}
     for name, description in given.items():
         if not isinstance(name, str) or not name.strip():

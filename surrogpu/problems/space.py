@@ -18,9 +18,9 @@ from surrogpu.problems.variables import Choice, Integer, Variable
 
 MOST_DIMENSIONS = 2000
 
-Unit = Float[Tensor, "*batch dimensions"]
-Values = Float[Tensor, "*batch variables"]
-Excess = Callable[[Float[Tensor, "designs variables"]], Float[Tensor, " designs"]]
+type Unit = Float[Tensor, "*batch dimensions"]
+type Values = Float[Tensor, "*batch variables"]
+type Excess = Callable[[Float[Tensor, "designs variables"]], Float[Tensor, " designs"]]
 
 
 def _box(variable: Variable) -> tuple[float, float]:

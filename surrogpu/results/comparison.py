@@ -1,5 +1,7 @@
 """Scoring results on benchmark problems, and comparing algorithms over their runs."""
 
+__lazy_modules__ = ["tabulate"]
+
 import csv
 import io
 from collections.abc import Sequence
@@ -9,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from jaxtyping import Float
+from tabulate import tabulate
 from torch import Tensor
 
 from surrogpu import problems
@@ -85,8 +88,6 @@ class Table(NamedTuple):
 
     def text(self, style: str = "simple") -> str:
         """In one of tabulate's styles, or "csv"."""
-        from tabulate import tabulate
-
         if style != "csv":
             return str(tabulate(self.rows, self.header, style, disable_numparse=True))
         rows = (map(as_cell, row) for row in [self.header, *self.rows])

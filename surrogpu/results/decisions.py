@@ -13,7 +13,7 @@ from surrogpu.problems.schema import Schema
 from surrogpu.problems.variables import finite
 from surrogpu.results.indicators import non_dominated
 
-Points = Float[Tensor, "points objectives"]
+type Points = Float[Tensor, "points objectives"]
 
 
 def front_rows(f: Points, allowed: Bool[Tensor, " points"]) -> Int64[Tensor, " front"]:

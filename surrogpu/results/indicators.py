@@ -6,10 +6,13 @@ for the first that many points; otherwise it has one value per run. An empty set
 and is infinitely far from any front.
 """
 
+__lazy_modules__ = ["moocore"]
+
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
+import moocore
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
@@ -17,9 +20,9 @@ from torch import Tensor
 
 from surrogpu.errors import UsageError, unknown
 
-Points = Float[Tensor, "runs points objectives"]
-Valid = Bool[Tensor, "runs points"] | None
-Counts = int | Sequence[int] | np.ndarray | Tensor | None
+type Points = Float[Tensor, "runs points objectives"]
+type Valid = Bool[Tensor, "runs points"] | None
+type Counts = int | Sequence[int] | np.ndarray | Tensor | None
 
 NAMES = ("hypervolume", "igd", "igd_plus", "gd", "epsilon")
 
@@ -83,8 +86,6 @@ def indicator(
 
 def non_dominated(points: np.ndarray, keep_ties: bool = False) -> np.ndarray:
     """Which rows no other row dominates. Of equal rows only the first, unless `keep_ties`."""
-    import moocore
-
     if len(points) < 2:
         return np.ones(len(points), dtype=bool)
     points = points if points.shape[1] > 1 else points.repeat(2, 1)
@@ -108,8 +109,6 @@ def _reference(name: str, reference: Any, objectives: int) -> np.ndarray:
 
 
 def _measure(name: str, reference: np.ndarray) -> Callable[[np.ndarray], float]:
-    import moocore
-
     if name == "gd":
         return lambda front: moocore.igd(reference, ref=front)
     function = getattr(moocore, "epsilon_additive" if name == "epsilon" else name)

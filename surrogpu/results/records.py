@@ -12,9 +12,9 @@ from surrogpu.ops.devices import empty
 FORMAT = 2
 
 # Why each failed evaluation failed, by (run, evaluation).
-Causes = dict[tuple[int, int], str]
+type Causes = dict[tuple[int, int], str]
 # The further outputs of each evaluation that has any, as JSON values.
-Extras = dict[tuple[int, int], dict[str, Any]]
+type Extras = dict[tuple[int, int], dict[str, Any]]
 
 # Origins. Those from `PROPOSED` on are the algorithm's.
 STARTING, IMPORTED, INITIAL, PROPOSED = -2, -1, 0, 1

@@ -1,12 +1,20 @@
 """What an optimisation evaluated."""
 
+__lazy_modules__ = [
+    "pandas",
+    "surrogpu.results.store",
+    "surrogpu.results.tables",
+    "surrogpu.results.what_if",
+]
+
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import pandas
 import torch
 from jaxtyping import Bool, Float, Int8, Int64
 from torch import Tensor
@@ -17,11 +25,9 @@ from surrogpu.ops.penalties import is_penalised
 from surrogpu.problems.schema import Schema
 from surrogpu.results import decisions, indicators
 from surrogpu.results.records import Causes, Extras, Records, Stored
-
-if TYPE_CHECKING:
-    import pandas
-
-    from surrogpu.results.what_if import WhatIf
+from surrogpu.results.store import Store
+from surrogpu.results.tables import Layout
+from surrogpu.results.what_if import WhatIf
 
 
 class _FrontTensors(NamedTuple):
@@ -36,12 +42,10 @@ class Front(_FrontTensors):
 
     source: tuple["Result", int]
 
-    def to_frame(self) -> "pandas.DataFrame":
+    def to_frame(self) -> pandas.DataFrame:
         """The designs, their outputs and their extras, indexed by evaluation."""
         result, run = self.source
         rows = [result.design(evaluation, run) for evaluation in self.evaluation.tolist()]
-        import pandas
-
         frame = pandas.DataFrame(rows, pandas.Index(self.evaluation.numpy(), name="evaluation"))
         return (
             frame
@@ -183,14 +187,12 @@ class Result:
         allowed = of_interest if of_interest.any() else allowed
         return decisions.front_rows(self.schema.minimised(self.f[run]), allowed)
 
-    def surrogate(self, run: int = 0) -> "WhatIf":
+    def surrogate(self, run: int = 0) -> WhatIf:
         """Kriging models of every output, fitted to a run's evaluations."""
-        from surrogpu.results.what_if import WhatIf
-
         rows = self.measured(run)
         return WhatIf(self.schema, self.x[run, rows], self.f[run, rows], self.g[run, rows])
 
-    def estimated_front(self, run: int = 0) -> "pandas.DataFrame":
+    def estimated_front(self, run: int = 0) -> pandas.DataFrame:
         """For a noisy problem: the evaluated designs that the surrogate puts on the front.
 
         The outputs are its estimates, each with a `<name>_std`, and not measurements.
@@ -232,12 +234,8 @@ class Result:
             name, self.schema.minimised(self.f), reference, self.feasible, at
         )
 
-    def to_frame(self) -> "pandas.DataFrame":
+    def to_frame(self) -> pandas.DataFrame:
         """A row per evaluation, with the columns of the stored files and a column per extra."""
-        import pandas
-
-        from surrogpu.results.tables import Layout
-
         layout, places = Layout(self.manifest), torch.ones_like(self.status).nonzero(as_tuple=True)
         table = layout.table(Stored(self.records, self.causes, {}), *places)
         frame: pandas.DataFrame = table.drop_columns(layout.own("extras")).to_pandas()
@@ -249,9 +247,6 @@ class Result:
 
 def load(directory: str | os.PathLike[str]) -> Result:
     """The result in a directory, finished or still being written. No stored code is run."""
-    from surrogpu.results.store import Store
-    from surrogpu.results.tables import Layout
-
     store = Store(Path(directory).expanduser().absolute())
     manifest = store.read_manifest()
     frames, parts = store.read_tables()

@@ -1,15 +1,16 @@
 """Wilcoxon tests between the scores of two algorithms, from SciPy."""
 
+__lazy_modules__ = ["scipy.stats"]
+
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import mannwhitneyu, wilcoxon
 
 SIGNIFICANCE = 0.05
 
 
 def rank_sum_test(first: ArrayLike, second: ArrayLike) -> float:
     """Two-sided p-value for independent runs, by the normal approximation with ties corrected."""
-    from scipy.stats import mannwhitneyu
-
     first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
     if len(np.unique(np.concatenate([first, second]))) == 1:
         return 1.0
@@ -18,8 +19,6 @@ def rank_sum_test(first: ArrayLike, second: ArrayLike) -> float:
 
 def signed_rank_test(first: ArrayLike, second: ArrayLike) -> float:
     """Two-sided p-value for runs that are paired by seed."""
-    from scipy.stats import wilcoxon
-
     first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
     differs = first != second
     return float(wilcoxon(first[differs] - second[differs]).pvalue) if differs.any() else 1.0

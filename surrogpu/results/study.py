@@ -1,8 +1,11 @@
 """The report on one run of a user's problem, whose true front nobody knows."""
 
+__lazy_modules__ = ["moocore"]
+
 from collections import Counter
 from pathlib import Path
 
+import moocore
 import numpy as np
 import torch
 
@@ -20,7 +23,7 @@ _MOST_LISTED = 300
 _MOST_CHECKED = 12
 _MOST_EXACT_OBJECTIVES = 5
 
-Section = tuple[str, str, list[plots.Figure], list[Table]]
+type Section = tuple[str, str, list[plots.Figure], list[Table]]
 
 
 def _thinned(rows: torch.Tensor, most: int) -> list[int]:
@@ -45,8 +48,6 @@ def _progress(result: Result, run: int, good: torch.Tensor, front: torch.Tensor)
         corner = [HYPERVOLUME_REFERENCE] * f.shape[1]
         values = indicators.hypervolume(scaled[None], corner, good[None], at)[0].numpy()
     else:
-        import moocore
-
         sets = (scaled[:count][good[:count]].numpy() for count in at)
         values = np.array(
             [len(s) and moocore.hv_approx(s, HYPERVOLUME_REFERENCE, nsamples=4096) for s in sets]

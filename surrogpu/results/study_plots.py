@@ -12,7 +12,7 @@ from surrogpu.problems.variables import Choice
 from surrogpu.results.plots import COLOURS, Figure, figure, numbers, text
 
 # Variables, outputs and extras by name, for each evaluation.
-Designs = dict[int, dict[str, Any]]
+type Designs = dict[int, dict[str, Any]]
 
 ESTIMATED = "estimated front"
 _MARKERS: dict[str, Figure] = {

@@ -10,7 +10,6 @@ import torch
 from surrogpu.algorithms import Task
 from surrogpu.errors import UsageError
 from surrogpu.ops.devices import resolve_device
-from surrogpu.ops.trees import Tree
 
 GIGABYTE = 10**9
 # On a CPU: enough runs to spread torch's overhead, in few enough bytes for the allocator to reuse them.
@@ -80,7 +79,7 @@ def split_runs(
     )
 
 
-def in_lanes(work: Callable[[slice], Tree], chunks: list[slice], lanes: int) -> list[Tree]:
+def in_lanes[Tree](work: Callable[[slice], Tree], chunks: list[slice], lanes: int) -> list[Tree]:
     """Sorts and small operations use one thread each, so whole chunks share out better than they do."""
     if lanes == 1:
         return list(map(work, chunks))

@@ -3,9 +3,8 @@
 import signal
 import threading
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-Value = TypeVar("Value")
 _DEFAULTS: dict[int, Any] = {
     signal.SIGINT: signal.default_int_handler,
     signal.SIGTERM: signal.SIG_DFL,
@@ -50,7 +49,7 @@ class Interrupts:
                 else SystemExit(128 + self._caught)
             )
 
-    def allow(self, function: Callable[..., Value], *arguments: Any) -> Value:
+    def allow[Value](self, function: Callable[..., Value], *arguments: Any) -> Value:
         """Call a function that may be cut short."""
         self._allowed = True
         try:

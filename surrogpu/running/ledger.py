@@ -13,7 +13,7 @@ from surrogpu.results.records import IMPORTED, PROPOSED, Records, Stored
 from surrogpu.running.job import Job
 
 # Rows of the records: every run's slice of evaluations, or (run, evaluation) index pairs.
-Where = tuple[slice, slice] | tuple[Int64[Tensor, " rows"], Int64[Tensor, " rows"]]
+type Where = tuple[slice, slice] | tuple[Int64[Tensor, " rows"], Int64[Tensor, " rows"]]
 
 
 class Ledger:

@@ -1,5 +1,7 @@
 """Ask and tell: the one outer loop's two halves."""
 
+__lazy_modules__ = ["surrogpu.running.checkpoint", "surrogpu.running.compatibility"]
+
 import math
 import os
 import sys
@@ -21,6 +23,8 @@ from surrogpu.problems import Problem
 from surrogpu.problems.returns import Outputs, read_outputs
 from surrogpu.results.records import IMPORTED
 from surrogpu.results.result import Result
+from surrogpu.running.checkpoint import load_state
+from surrogpu.running.compatibility import usual_algorithm
 from surrogpu.running.given import Imports, read_imports, starting_designs, unseen
 from surrogpu.running.job import Job, Options
 from surrogpu.running.ledger import Ledger, Where
@@ -63,8 +67,6 @@ class Optimizer:
         **options: Any,
     ) -> None:
         if algorithm is None and directory is not None:
-            from surrogpu.running.compatibility import usual_algorithm
-
             algorithm = usual_algorithm(directory)
         self.job = job = Job.plan(
             problem, DEFAULT if algorithm is None else algorithm, Options(**options)
@@ -88,8 +90,6 @@ class Optimizer:
         starts = starts[unseen(starts, ledger.records.x[0, : ledger.size], problem.noisy)]
         self._proposer = Proposer(job, self.saving.manifest, starts)
         if recorder:
-            from surrogpu.running.checkpoint import load_state
-
             del recorder.stored
             start, folder = self._proposer.progress[1], recorder.directory
             self._proposer.progress = load_state(folder, start, ledger.rounds, job.device)

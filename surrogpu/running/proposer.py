@@ -12,7 +12,7 @@ from surrogpu.algorithms.admission import admit, retreat_from_failures
 from surrogpu.algorithms.base import Designs, State
 from surrogpu.ops.fusion import compiling
 from surrogpu.ops.random import fork, run_keys
-from surrogpu.ops.trees import Tree, joined, tree_map
+from surrogpu.ops.trees import joined, tree_map
 from surrogpu.results.records import INITIAL, PROPOSED, STARTING
 from surrogpu.running.chunks import in_lanes
 from surrogpu.running.job import Job
@@ -71,7 +71,7 @@ class Proposer:
             ledger.add(space.decode(x), PROPOSED, self._job.algorithm.origin(state, x.shape[1]))
             self.progress = ledger.rounds, state
 
-    def _by_chunks(self, work: Callable[[slice], Tree]) -> list[Tree]:
+    def _by_chunks[Tree](self, work: Callable[[slice], Tree]) -> list[Tree]:
         """The work changes nothing, so after running out of memory it can begin again."""
         while True:
             try:

@@ -1,16 +1,16 @@
 """Where a job's evaluations go: to the user's directory, or to a fresh one when the need arises."""
 
+__lazy_modules__ = ["surrogpu.running.recorder"]
+
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from surrogpu.errors import UsageError
 from surrogpu.results.records import IMPORTED
 from surrogpu.running.job import Job
 from surrogpu.running.ledger import Ledger, Where
-
-if TYPE_CHECKING:
-    from surrogpu.running.recorder import Recorder
+from surrogpu.running.recorder import Recorder, fresh_directory
 
 AUTOSAVE_SECONDS = 60.0
 
@@ -31,8 +31,6 @@ class Saving:
 
     def open(self, directory: Path, same_function: bool) -> "Recorder":
         """Become the writer of this directory."""
-        from surrogpu.running.recorder import Recorder
-
         manifest = self.manifest | {"function": self._problem.fingerprint()}
         self.recorder = Recorder(directory.expanduser().resolve(), manifest, same_function)
         self.manifest = self.recorder.manifest
@@ -83,8 +81,6 @@ class Saving:
 
     def afresh(self, ledger: Ledger, temporary: bool = False) -> None:
         """Save everything to a new directory, say where, and go on there."""
-        from surrogpu.running.recorder import fresh_directory
-
         self.open(fresh_directory(temporary), same_function=False).compact(ledger)
         print(
             f"surrogpu: saving to {self.directory} (pass it as directory= to resume)",

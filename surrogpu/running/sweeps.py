@@ -24,8 +24,8 @@ from surrogpu.settings import Count, Settings, Whole
 
 MOST_SETTINGS = 100_000
 
-Place = str | os.PathLike[str] | None
-Setting = dict[str, Any]
+type Place = str | os.PathLike[str] | None
+type Setting = dict[str, Any]
 
 
 class Split(Settings):

@@ -1,5 +1,7 @@
 """Where evaluations run: in this process, in workers of ours, or in the user's executor."""
 
+__lazy_modules__ = ["loky"]
+
 import os
 import re
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
@@ -8,6 +10,7 @@ from pickle import PicklingError
 from typing import Any
 
 import cloudpickle
+import loky
 
 from surrogpu.errors import OutageError, UsageError
 from surrogpu.evaluation.attempts import Portable, call_in_worker, end_with_driver
@@ -54,8 +57,6 @@ class Workers:
                 raise OutageError(
                     f"the executor is broken ({error}); resume with a new one"
                 ) from error
-        import loky
-
         if not self._idle:
             watch = {"initializer": end_with_driver, "initargs": (os.getpid(),)}
             self._idle.append(loky.ProcessPoolExecutor(1, **watch))

@@ -1,11 +1,16 @@
 """Finding a table in a CSV or Excel file by the names of its columns, and writing one."""
 
+__lazy_modules__ = ["charset_normalizer", "python_calamine"]
+
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from charset_normalizer import from_path
+from python_calamine import CalamineError, CalamineWorkbook
 
 from surrogpu.errors import UsageError
 
@@ -61,8 +66,6 @@ def match_columns(source: str, header: Sequence[Any], units: Mapping[str, str]) 
 def _grids(path: Path) -> Iterator[tuple[str, Iterator[Sequence[Any]], bool]]:
     """The ways to read the file: each worksheet, or each separator."""
     if path.suffix.lower() in _WORKBOOKS:
-        from python_calamine import CalamineError, CalamineWorkbook
-
         try:
             with CalamineWorkbook.from_path(path) as workbook:
                 for name in workbook.sheet_names:
@@ -71,8 +74,6 @@ def _grids(path: Path) -> Iterator[tuple[str, Iterator[Sequence[Any]], bool]]:
         except CalamineError as error:
             raise UsageError(f"cannot read {path} ({error}); save it again, or as CSV") from None
         return
-    from charset_normalizer import from_path
-
     text = from_path(
         path, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"]
     ).best()

@@ -17,7 +17,7 @@ from surrogpu.errors import UsageError, unknown
 from surrogpu.ops.random import Key, words
 from surrogpu.surrogates.base import Data, Memory, Surrogate
 
-Predictor = Callable[[Tensor], Tensor]
+type Predictor = Callable[[Tensor], Tensor]
 
 
 @contextmanager

@@ -15,11 +15,11 @@ from surrogpu.ops.trees import padded
 from surrogpu.settings import Settings
 
 # What one fit passes to the next, to start it warm. Its last axis is empty before the first fit.
-Memory = Float[Tensor, "runs outputs remembered"]
+type Memory = Float[Tensor, "runs outputs remembered"]
 
 
 # A partition of the rows. Indices past the last row fill the folds up to one size.
-Folds = Int64[Tensor, "runs folds rows"]
+type Folds = Int64[Tensor, "runs folds rows"]
 
 
 class Data(NamedTuple):

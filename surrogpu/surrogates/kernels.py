@@ -10,7 +10,7 @@ from torch import Tensor
 from surrogpu.ops.devices import in_blocks
 from surrogpu.ops.fusion import fusable
 
-Correlation = Literal["gaussian", "matern52", "matern32"]
+type Correlation = Literal["gaussian", "matern52", "matern32"]
 
 _LOG2_E = math.log2(math.e)
 # Correlations stop at 2^-100, so that no denormals appear. exp2 is the CPU's fastest exponential.

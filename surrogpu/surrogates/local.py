@@ -18,7 +18,7 @@ from surrogpu.surrogates.kriging.fitting import Kriging
 if TYPE_CHECKING:
     from surrogpu.surrogates.kriging.model import KrigingModel
 
-Points = Float[Tensor, "runs points variables"]
+type Points = Float[Tensor, "runs points variables"]
 # With the published 2, all centres fall onto the data's mean in ten variables, and no model ever sees
 # the designs near the front.
 _FUZZINESS = 1.2

@@ -16,7 +16,7 @@ from surrogpu.ops.scaling import mean_and_deviation
 from surrogpu.settings import Count, Positive
 from surrogpu.surrogates.base import Data, Memory, Surrogate, as_query
 
-Weights = Float[Tensor, "runs parameters"]
+type Weights = Float[Tensor, "runs parameters"]
 
 
 def initial_weights(key: Key, widths: list[int]) -> Weights:

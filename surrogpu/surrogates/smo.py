@@ -14,7 +14,7 @@ from torch import Tensor
 
 from surrogpu.ops import devices
 
-Rows = Float[Tensor, "models points"]
+type Rows = Float[Tensor, "models points"]
 
 # Stepping past each pair's optimum, as in SOR, saves about a fifth of the steps.
 _RELAXATION = 1.3

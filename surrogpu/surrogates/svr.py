@@ -34,9 +34,9 @@ _MOST_SWEEPS = 1000
 # Solving a working set far beyond the error outside it is wasted.
 _SWEEP_REDUCTION = 0.05
 
-Coefficients = Float[Tensor, "runs outputs points"]
+type Coefficients = Float[Tensor, "runs outputs points"]
 # Blocks of lifted support vectors, each with its coefficients.
-Expansion = list[tuple[Tensor, Tensor]]
+type Expansion = list[tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)

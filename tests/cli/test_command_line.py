@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ import torch
 import yaml
 
 import surrogpu
+from surrogpu.cli.main import CONFIGS
 
 
 def test_the_main_job_in_small(command_line):
@@ -150,8 +150,7 @@ def test_a_users_config_is_used_or_refused_but_never_ignored(command_line, capsy
 @pytest.mark.parametrize("group", ["algorithm", "problem"])
 def test_names_are_the_same_in_python_and_in_conf(group):
     configs = {
-        path.name: yaml.safe_load(path.read_text())
-        for path in files("surrogpu.conf").joinpath(group).iterdir()
+        path.name: yaml.safe_load(path.read_text()) for path in CONFIGS.joinpath(group).iterdir()
     }
     assert configs == {
         f"{name}.yaml": {"name": name} for name in getattr(surrogpu, f"{group}s").names()

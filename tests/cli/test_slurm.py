@@ -74,7 +74,9 @@ def test_an_array_with_a_requeued_and_a_killed_job_ends_as_an_undisturbed_one(co
     calm, rough = (sorted(Path(name).glob("*/group-*")) for name in ("calm", "rough"))
     assert len(calm) == 20
     for pair in zip(calm, rough, strict=True):
-        assert all(map(torch.equal, *(surrogpu.load(folder).records for folder in pair)))
+        assert all(
+            map(torch.equal, *(surrogpu.load(folder).records for folder in pair), strict=True)
+        )
 
 
 def test_slurm_says_that_a_failed_job_failed():

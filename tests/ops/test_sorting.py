@@ -1,3 +1,4 @@
+import jaxtyping
 import numpy as np
 import pytest
 import torch
@@ -107,3 +108,9 @@ def test_survivors_are_the_best_by_front_then_crowding(either_path, rand, object
 def test_tournament_odds_are_those_of_two_distinct_entrants(rand):
     winners = ops.tournament(torch.tensor([[3, 0, 1, 1]]), rand(1, 2, 60000))
     np.testing.assert_allclose(winners[0].bincount() / 60000, [0, 0.5, 0.25, 0.25], atol=0.01)
+
+
+def test_the_suite_enforces_shape_annotations(rand):
+    # This would broadcast without a word.
+    with pytest.raises(jaxtyping.TypeCheckError):
+        ops.select_survivors(rand(3, 7, 2), rand(1, 7), 4)

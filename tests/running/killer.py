@@ -45,7 +45,7 @@ def drive(directory, seconds, ending):
     if not (child := os.fork()):
         try:
             job(directory)
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             os._exit(9)
         os._exit(0)
     deadline = time.monotonic() + seconds

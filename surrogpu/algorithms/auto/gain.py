@@ -12,16 +12,16 @@ from torch import Tensor
 from surrogpu.ops.devices import in_blocks
 from surrogpu.ops.ordering import argsort
 from surrogpu.ops.random import Key, normal
-from surrogpu.ops.trees import Tree, tree_map
+from surrogpu.ops.trees import tree_map
 from surrogpu.surrogates.blend.warp import Warp
 
 # Unused places in a front hold the reference point.
-Front = Float[Tensor, "fronts points objectives"]
-Corner = Float[Tensor, "fronts 1 objectives"]
-Moments = Float[Tensor, "fronts candidates objectives"]
+type Front = Float[Tensor, "fronts points objectives"]
+type Corner = Float[Tensor, "fronts 1 objectives"]
+type Moments = Float[Tensor, "fronts candidates objectives"]
 # The log of the gain, and a function for its slopes by the mean and the deviation. They are in
 # closed form because autograd takes twice the time, and on CUDA would add up in no fixed order.
-Gain = tuple[Float[Tensor, "fronts candidates"], Callable[[], tuple[Moments, Moments]]]
+type Gain = tuple[Float[Tensor, "fronts candidates"], Callable[[], tuple[Moments, Moments]]]
 
 _RAYS = 512
 _TINY = 1e-300
@@ -201,7 +201,7 @@ class Frontier(NamedTuple):
     def region(self, picks: Float[Tensor, "runs sets picks objectives"]) -> Boxes | Rays:
         """What is left open once each set of picks has joined the front, set after set."""
 
-        def per_set(tree: Tree) -> Tree:
+        def per_set[Tree](tree: Tree) -> Tree:
             return (
                 tree
                 if picks.shape[1] == 1

@@ -36,9 +36,9 @@ _MOST_ON_FRONT = {1: 1, 2: 512, 3: 256}
 _OBJECTIVE_BLUR, _CONSTRAINT_BLUR = 0.02, 0.006
 _PARENTS, _FEWEST_PARENTS = 32, 4
 
-Worth = Float[Tensor, "runs candidates"]
-Slopes = Callable[[], tuple[Rows, Rows]]
-Mask = Bool[Tensor, "runs points"]
+type Worth = Float[Tensor, "runs candidates"]
+type Slopes = Callable[[], tuple[Rows, Rows]]
+type Mask = Bool[Tensor, "runs points"]
 
 
 def most_modelled(task: Task) -> int:

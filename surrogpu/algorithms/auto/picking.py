@@ -29,7 +29,7 @@ _FEWEST_CLIMBS = 8
 _STRIDE = 0.05
 _FORBIDDEN = -1e30
 
-Picks = Float[Tensor, "runs picks objectives"]
+type Picks = Float[Tensor, "runs picks objectives"]
 
 
 def _greedy(

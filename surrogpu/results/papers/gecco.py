@@ -4,9 +4,12 @@ Their "hypervolume" is that of jMetalPy's reference front less that of the popul
 the reference point at 1. Lower is better.
 """
 
+__lazy_modules__ = ["scipy.stats"]
+
 import numpy as np
 import torch
 from jaxtyping import Float
+from scipy.stats import rankdata
 from torch import Tensor
 
 from surrogpu.ops.ordering import take
@@ -74,8 +77,6 @@ def _fronts(contest: Contest, algorithm: str) -> plots.Figure:
 
 def findings(contests: list[Contest]) -> Findings:
     """The table with the paper's cells in brackets, the mean ranks, and each problem's two figures."""
-    from scipy.stats import rankdata
-
     paper, names = published("gecco2023"), algorithms_of(contests)
     rows, agreements, figures = [], [], {}
     ranks: dict[int, list[np.ndarray]] = {}

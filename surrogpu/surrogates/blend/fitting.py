@@ -17,7 +17,7 @@ from surrogpu.surrogates.blend.model import BlendModel
 from surrogpu.surrogates.blend.splines import Splines
 from surrogpu.surrogates.blend.warp import Warp
 
-Flat = Float[Tensor, "models parameters"]
+type Flat = Float[Tensor, "models parameters"]
 
 
 class Prior(NamedTuple):

@@ -19,7 +19,7 @@ from surrogpu.surrogates.kriging.likelihood import inverse_factor
 NOISE_IN_VARIANCE = 1e-4
 
 # Turns a loss's slopes by the mean and by the variance into its gradient by the points.
-Chain = Callable[[Rows, Rows], Float[Tensor, "runs points variables"]]
+type Chain = Callable[[Rows, Rows], Float[Tensor, "runs points variables"]]
 
 
 class Belief(NamedTuple):

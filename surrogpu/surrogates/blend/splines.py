@@ -9,8 +9,8 @@ from torch import Tensor
 
 _MOST_FEATURES = 640
 
-Points = Float[Tensor, "runs points variables"]
-Features = Float[Tensor, "runs points features"]
+type Points = Float[Tensor, "runs points variables"]
+type Features = Float[Tensor, "runs points features"]
 
 
 class Splines(NamedTuple):

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
-Trend = Literal["constant", "linear", "quadratic"]
+type Trend = Literal["constant", "linear", "quadratic"]
 DEGREES = {"constant": 0, "linear": 1, "quadratic": 2}
 
 
