@@ -18,10 +18,11 @@ batch_size: null
 device: null
 compile: null
 memory: null
+cores: null
 directory: out/${now:%Y-%m-%d-%H%M%S}
 title: null
 scoring: general
-processes: 1
+processes: null
 
 # Settings to fold into the runs, as in sweep.crossover_eta=[2,20], and splitting runs over jobs.
 sweep: {}

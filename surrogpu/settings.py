@@ -50,7 +50,7 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
     )
     kind: ClassVar[str] = ""
-    # Whether it runs code from outside, which may use the global generators.
+    # Whether it runs code from outside, one run at a time.
     calls_outside: ClassVar[bool] = False
 
     def __init__(self, **values: Any) -> None:
@@ -106,16 +106,20 @@ class Settings(BaseModel):
             members = value.values() if isinstance(value, dict) else [value]
             yield from (member for member in members if isinstance(member, Settings))
 
-    def bears_threads(self) -> bool:
-        """Whether several threads may use it at once, which is known only of our own parts."""
-        ours = type(self).__module__.startswith("surrogpu.") and not self.calls_outside
-        return ours and all(part.bears_threads() for part in self.parts())
+    def all_parts(self) -> Iterator["Settings"]:
+        """This part, and those within it at any depth."""
+        yield self
+        for part in self.parts():
+            yield from part.all_parts()
+
+    def is_ours(self) -> bool:
+        """Whether this part runs no code but surrogpu's."""
+        return type(self).__module__.startswith("surrogpu.") and not self.calls_outside
 
     def walk(self) -> Iterator[tuple[str, Any]]:
         """Every setting of this part and of the parts within it."""
-        yield from self
-        for part in self.parts():
-            yield from part.walk()
+        for part in self.all_parts():
+            yield from part
 
     def _map_parts(self, change: Callable[["Settings"], "Settings"]) -> Self:
         def apply(value: Any) -> Any:

@@ -24,5 +24,4 @@ algorithms:
   - {name: adaptive_svr_nsga2, label: adaptive}
 budget: 15000
 runs: 11
-processes: 8
 directory: out/gecco2023

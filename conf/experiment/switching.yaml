@@ -20,5 +20,4 @@ algorithms:
   - {name: g_asm, only: [zdt3]}
   - {name: s_asm, only: [zdt3]}
 runs: 11
-processes: 8
 directory: out/switching

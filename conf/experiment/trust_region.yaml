@@ -23,5 +23,4 @@ algorithms:
   - {name: tr_nsga2, label: code_search, generations: 300, crossover_eta: 20, only: [bnh, srn, tnk, osy, welded_beam]}
   - {name: krvea, only: [zdt1, zdt2, zdt3, zdt4, zdt4_5_variables, zdt6]}
 runs: 11
-processes: 8
 directory: out/trust_region

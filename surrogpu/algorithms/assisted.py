@@ -19,6 +19,7 @@ from surrogpu.algorithms.targets import EachObjective, FrontDistance, Groups, Ta
 from surrogpu.errors import UsageError
 from surrogpu.ops.designs import DESIGNS
 from surrogpu.ops.directions import reference_directions
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.repeats import EXACT, RESOLUTION
@@ -236,6 +237,17 @@ class Assisted(Planner):
     def dense_systems(self, task: Task) -> int:
         """A surrogate with a limit on its points factorises them all."""
         return 3 * task.budget**2 if self.surrogate.most_points else super().dense_systems(task)
+
+    def effort(self, task: Task, batch: int) -> Effort:
+        """A fit, and the generations of each search."""
+        surrogate, search, evolution = self.surrogate, self.search, self.search.evolution
+        sizes = task.budget // 2, task.objectives + task.constraints
+        members = max(evolution.size(task), batch)
+        generation = evolution.effort(task, members) + surrogate.prediction_effort(*sizes, members)
+        if surrogate.capturable and not isinstance(search, ParentSearch):
+            generation = generation.as_graph()
+        searches = batch if isinstance(evolution, RealCodedGA) else 1
+        return surrogate.fit_effort(*sizes) + generation * (searches * search.generations)
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """Each round breeds a population in every generation."""

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from surrogpu.errors import Unsuitable
 from surrogpu.ops.dominance import total_violation
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.penalties import is_penalised
 from surrogpu.ops.random import Key
 from surrogpu.ops.repeats import RESOLUTION, is_repeat
@@ -69,11 +70,13 @@ class Archive:
     status: Int8[Tensor, "runs points"]
     # Which of the last `fresh.shape[1]` rows have finished since the previous proposal.
     fresh: Bool[Tensor, "runs recent"]
+    # Rows before these, which are left out only for an algorithm of ours that reads nothing but news.
+    earlier: int = 0
 
     @property
     def size(self) -> int:
         """Rows per run."""
-        return self.x.shape[1]
+        return self.earlier + self.x.shape[1]
 
     @cached_property
     def valid(self) -> Bool[Tensor, "runs points"]:
@@ -93,7 +96,10 @@ class Archive:
 
     def for_runs(self, runs: Int64[Tensor, " chosen"] | slice) -> "Archive":
         """Only these runs."""
-        return Archive(*(part[runs] for part in (self.x, self.f, self.g, self.status, self.fresh)))
+        x, f, g, status, fresh = (
+            part[runs] for part in (self.x, self.f, self.g, self.status, self.fresh)
+        )
+        return Archive(x, f, g, status, fresh, self.earlier)
 
     def without_penalties(self) -> "Archive":
         """With the rows that hold a penalty in place of a measurement marked as failed."""
@@ -108,7 +114,7 @@ class Archive:
 
     def news(self) -> "Archive":
         """The last rows, with those that are not fresh marked as pending."""
-        recent = slice(self.size - self.fresh.shape[1], None)
+        recent = slice(self.x.shape[1] - self.fresh.shape[1], None)
         status = self.status[:, recent] * self.fresh
         return Archive(self.x[:, recent], self.f[:, recent], self.g[:, recent], status, self.fresh)
 
@@ -160,6 +166,12 @@ class Algorithm(Settings):
     def origin(self, state: State, count: int) -> Tensor | int:
         """Which of `origins` gave each of the `count` designs that were just proposed."""
         return 0
+
+    def effort(self, task: Task, batch: int) -> Effort:
+        """Of a round halfway through the budget. By default, that of a typical search on models."""
+        if self.uses_models:
+            return Effort(15_000, 1e7)
+        return Effort(60, 5 * batch * task.variables)
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """Variables bred in one run, which decides whether compiling pays."""

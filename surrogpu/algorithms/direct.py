@@ -5,6 +5,7 @@ from typing import ClassVar
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
 from surrogpu.algorithms.evolution import NSGA2, Evolution, Population
 from surrogpu.errors import Unsuitable
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.random import Key, uniform
 
 
@@ -65,6 +66,10 @@ class Direct(Algorithm):
         """Survive, then vary."""
         population = self.evolution.absorb(task, state, archive, key)
         return task.space.mutate(self.evolution.offspring(population, count, key), key), population
+
+    def effort(self, task: Task, batch: int) -> Effort:
+        """One generation."""
+        return self.evolution.effort(task, batch)
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """Every evaluation is bred once."""

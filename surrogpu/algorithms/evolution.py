@@ -13,6 +13,7 @@ from surrogpu.algorithms.regions import AwayFromFailures, Region, away_from_pend
 from surrogpu.ops import devices
 from surrogpu.ops.devices import per_run
 from surrogpu.ops.dominance import LARGEST_MATRIX
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.fusion import fusable
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
@@ -111,6 +112,10 @@ class Evolution(Settings):
     def size(self, task: Task) -> int:
         """Members of the population."""
         return self.population or max(100, 10 * task.variables)
+
+    def effort(self, task: Task, count: int) -> Effort:
+        """Of a generation with this many offspring, without scoring them."""
+        return Effort(270, count * (30 * task.variables + 100 * task.objectives))
 
     @abstractmethod
     def select(self, candidates: Scored, size: int, key: Key) -> Population:

@@ -31,6 +31,7 @@ from torch import Tensor
 from surrogpu.algorithms.assisted import explore_instead, initial_size
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Status, Task
 from surrogpu.ops.designs import sobol
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.random import Key, uniform
 from surrogpu.settings import Count
 from surrogpu.surrogates.adapters import seeded_globals, seeds_of
@@ -55,6 +56,10 @@ class QLogNEHVI(Algorithm):
     def default_batch(self, task: Task) -> int:
         """As in BoTorch's tutorials."""
         return 4
+
+    def effort(self, task: Task, batch: int) -> Effort:
+        """Seconds for each design, which no other run shares."""
+        return Effort(0, 1e9 * batch)
 
     def initial_design(self, task: Task, key: Key) -> Designs:
         """2 x (variables + 1) Sobol points."""

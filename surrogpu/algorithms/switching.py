@@ -14,6 +14,7 @@ from surrogpu.algorithms.base import Archive, Designs, Task
 from surrogpu.algorithms.regions import Region
 from surrogpu.algorithms.selection_error import random_folds, selection_error
 from surrogpu.ops.devices import per_run
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.ordering import cycle_through
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.trees import leaves, put_runs, tree_map
@@ -202,6 +203,11 @@ class Switching(Planner):
     def dense_systems(self, task: Task) -> int:
         """The first framework's."""
         return self._first.dense_systems(task)
+
+    def effort(self, task: Task, batch: int) -> Effort:
+        """The frameworks' mean."""
+        each = [framework.effort(task, batch) for framework in self.frameworks.values()]
+        return sum(each[1:], each[0]) * (1 / len(each))
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """The first framework's."""

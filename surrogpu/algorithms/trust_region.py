@@ -13,6 +13,7 @@ from surrogpu.algorithms.base import Algorithm, Archive, Designs, State, Task
 from surrogpu.algorithms.regions import Balls, Region, Shell
 from surrogpu.ops.devices import per_run
 from surrogpu.ops.distances import lift_anchors, squared_distances
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.hypervolume import hypervolume_gain
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key
@@ -250,6 +251,10 @@ class TrustRegion(Algorithm):
     def dense_systems(self, task: Task) -> int:
         """The inner algorithm's."""
         return self.inner.dense_systems(task)
+
+    def effort(self, task: Task, batch: int) -> Effort:
+        """The inner algorithm's."""
+        return self.inner.effort(task, batch)
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """The inner algorithm's."""

@@ -1,23 +1,21 @@
 """Running every job of a config, then printing the tables and writing the report."""
 
 import json
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-import torch
 from omegaconf import OmegaConf
-from tqdm import tqdm
 
 from surrogpu.cli.plan import Entry, plan
 from surrogpu.cli.sweeps import is_sweep, run_sweeps
 from surrogpu.errors import UsageError
+from surrogpu.ops.isolation import one_thread
 from surrogpu.results.comparison import Contest
 from surrogpu.results.papers import SCORINGS
 from surrogpu.results.report import write_report, write_tables
 from surrogpu.results.result import Result, load
-from surrogpu.running.optimize import optimize
+from surrogpu.running.job import library_versions
+from surrogpu.running.many import Order, Schedule
 
 
 def _resolved(config: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
@@ -36,39 +34,6 @@ def _resolved(config: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
     return config | options | shared | {"jobs": jobs}
 
 
-def _run_job(entry: Entry, progress: bool | str) -> None:
-    job = entry.job
-    optimize(
-        job.problem,
-        job.algorithm,
-        directory=entry.directory,
-        progress=progress,
-        **dict(job.options),
-    )
-
-
-def _run_alone(config: dict[str, Any], index: int, threads: int) -> None:
-    """In a worker process. Problems hold closures, so the worker plans for itself."""
-    torch.set_num_threads(threads)
-    _run_job(plan(config)[index], progress=False)
-
-
-def _run_jobs(config: dict[str, Any], entries: list[Entry]) -> None:
-    processes = min(config["processes"], len(entries), torch.get_num_threads())
-    if processes == 1:
-        for number, entry in enumerate(entries, 1):
-            _run_job(entry, f"[{number}/{len(entries)}] {entry.algorithm} on {entry.problem}")
-        return
-    threads = torch.get_num_threads() // processes
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
-    try:
-        jobs = [pool.submit(_run_alone, config, index, threads) for index in range(len(entries))]
-        for job in tqdm(as_completed(jobs), f"{processes} processes", len(jobs), unit="job"):
-            job.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def run_experiment(config: dict[str, Any]) -> None:
     """Jobs that the directory holds already are resumed, or simply read."""
     entries = plan(config)
@@ -79,10 +44,14 @@ def run_experiment(config: dict[str, Any]) -> None:
         )
         return
     root = Path(str(config["directory"])).expanduser()
-    environment = entries[0].job.manifest()["environments"][0]
+    orders = [
+        Order(entry.job, entry.directory, f"{entry.algorithm} on {entry.problem}")
+        for entry in entries
+    ]
+    schedule = Schedule.of(orders, config["processes"])
+    places = {f"{entry.job.device} ({entry.job.hardware()})" for entry in entries}
     print(
-        f"Running on {environment['device']} ({environment['hardware']}, "
-        f"{environment['threads']} threads), saving to {root}",
+        f"Running on {' and '.join(sorted(places))} with {schedule.cores} cores, saving to {root}",
         flush=True,
     )
     try:
@@ -92,9 +61,14 @@ def run_experiment(config: dict[str, Any]) -> None:
         raise UsageError(
             f"cannot write to {root} ({error.strerror}); name another directory"
         ) from None
-    (root / "versions.json").write_text(json.dumps(environment["versions"], indent=2))
+    (root / "versions.json").write_text(json.dumps(library_versions(), indent=2))
 
-    _run_jobs(config, entries)
+    schedule.run()
+    _report(config, entries, root)
+
+
+@one_thread()
+def _report(config: dict[str, Any], entries: list[Entry], root: Path) -> None:
     results: dict[str, dict[str, Result]] = {}
     for entry in entries:
         results.setdefault(entry.problem, {})[entry.algorithm] = load(entry.directory)

@@ -79,10 +79,8 @@ def plan(config: dict[str, Any]) -> list[Entry]:
     given = {key: config[key] for key in Options.model_fields if config.get(key) is not None}
     if config["scoring"] not in SCORINGS:
         raise unknown("scoring", config["scoring"], SCORINGS)
-    if type(config["processes"]) is not int or config["processes"] < 1:
-        raise UsageError(
-            f"processes must be a whole number, at least 1, not {config['processes']!r}"
-        )
+    if (most := config["processes"]) is not None and (type(most) is not int or most < 1):
+        raise UsageError(f"processes must be a whole number, at least 1, not {most!r}")
     root = Path(str(config["directory"])).expanduser()
 
     entries = []

@@ -1,10 +1,8 @@
 """Bounded simulated binary crossover and polynomial mutation in the unit cube.
 
-Both are as in Deb's NSGA-II code, written without branches, which a CPU mispredicts. A step's
-random length is worked out in float32 and added to the float64 design.
+Both are as in Deb's NSGA-II code, written without branches, which a CPU mispredicts. A crossover's
+random step is worked out in float32 and added to the float64 design.
 """
-
-import math
 
 import numpy as np
 import torch
@@ -17,8 +15,6 @@ from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, coarse_uniform
 from surrogpu.ops.selection import tournament
 
-# exp2 is several times faster than exp on a CPU.
-_LOG2_E = math.log2(math.e)
 # From this many variables on, a CPU saves time by working only on the few that mutate.
 _WORTH_PICKING_OUT = 20_000
 
@@ -50,12 +46,12 @@ def simulated_binary_crossover(
     half_gap = to_middle.abs()
     middle = first.float() + to_middle
 
-    # From here on, axis 0 is the child.
+    # From here on, axis 0 is the child. Powers are in base 2, a CPU's fastest.
     sides = torch.stack([side, -side])
-    slack = (_room(middle, sides) - half_gap).div_(half_gap.clamp(min=1e-30)).relu_()
-    mass_outside = slack.log1p_().mul_((eta + 1) * -_LOG2_E).clamp_(min=-60).exp2_()
+    slack = _room(middle, sides).div_(half_gap.clamp(min=1e-30)).clamp_(min=1)
+    mass_outside = slack.log2_().mul_(-1 - eta).clamp_(min=-60).exp2_()
     quantile = (2 - mass_outside).mul_(magnitude.frac()).sub_(1)
-    spread = quantile.abs().neg_().log1p_().mul_(quantile.sign()).mul_(-_LOG2_E / (eta + 1)).exp2_()
+    spread = (1 - quantile.abs()).log2_().mul_(quantile.sign()).div_(-1 - eta).exp2_()
     from_middle = spread.mul_(sides).mul_(half_gap)
     steps = torch.cat([from_middle[0] + to_middle, from_middle[1] - to_middle], 1)
     steps = steps.unflatten(1, (2, -1)).mul_(crosses.unsqueeze(1)).flatten(1, 2)
@@ -84,7 +80,10 @@ def _mutated(x: Tensor, draws: Tensor, probability: Tensor | float, eta: Tensor 
     signed = (draws / probability).mul_(2).sub_(1).clamp_(max=1)
     direction = signed.sign()
     magnitude = signed.abs_().frac_()
-    reach = _room(x.float(), direction).neg_().log1p_().mul_(eta + 1).expm1_()
+    # log1p and expm1 keep the tiny steps beside a bound. On a CPU, torch's float32 kernels of these two
+    # can take eight times as long as its float64 ones.
+    room = _room(x if x.is_cpu else x.float(), direction)
+    reach = room.neg_().log1p_().mul_(eta + 1).expm1_()
     step = reach.mul_(magnitude).log1p_().div_(eta + 1).expm1_().mul_(direction)
     return (x - step).clamp_(0, 1)
 

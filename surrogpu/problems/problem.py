@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
 from torch import Tensor
 
 from surrogpu.errors import UsageError
@@ -18,12 +17,10 @@ from surrogpu.evaluation.command import Command
 from surrogpu.ops.devices import resolve_device
 from surrogpu.problems.file import problem_arguments
 from surrogpu.problems.fingerprint import settings_of, source_of
+from surrogpu.problems.requirements import Convention, Requirement, Requirements
 from surrogpu.problems.returns import Rows, returned_outputs
-from surrogpu.problems.rules import Rule
 from surrogpu.problems.schema import Schema
 from surrogpu.problems.space import Space
-
-type Requirement = str | Callable[[Any], Any]
 
 
 def _check_signature(function: Callable[[Any], Any]) -> None:
@@ -91,10 +88,8 @@ class Problem:
         elif inspect.isfunction(function):
             _check_signature(function)
 
-        self.require = list(require) if isinstance(require, list | tuple) else [require]
-        if not all(isinstance(rule, str) or callable(rule) for rule in self.require):
-            raise UsageError('require takes texts such as "width <= height", or functions')
-        self._rules = [Rule(r, self.schema.variables) for r in self.require if isinstance(r, str)]
+        self.require: list[Any] = list(require) if isinstance(require, list | tuple) else [require]
+        self.excess = Requirements(self.require, self._convention)
         self.space = Space(list(self.schema.variables.values()), self.excess if require else None)
         self.lower, self.upper = self.space.lower, self.space.upper
 
@@ -109,12 +104,13 @@ class Problem:
             f"constraints={self.constraints})"
         )
 
+    @property
+    def _convention(self) -> Convention:
+        return Convention(self.schema, self.named, self.vectorised, self.device)
+
     def arguments(self, x: Rows) -> list[Any]:
         """What the function takes for these designs: one argument for all, or one for each."""
-        if self.named:
-            return [self.schema.columns(x)] if self.vectorised else self.schema.designs(x)
-        x = x.to(self.device or x.device, copy=not self.cheap)
-        return [x] if self.vectorised else [row.clone() for row in x]
+        return self._convention.arguments(x)
 
     def evaluate(self, x: Rows) -> tuple[Rows, Rows]:
         """Call the function: f and g as float64 tensors, with their shapes checked."""
@@ -123,18 +119,6 @@ class Problem:
         each = len(x) if self.vectorised else 1
         parts = [returned_outputs(self.schema, each, self.function(a)) for a in self.arguments(x)]
         return torch.cat([part.f for part in parts]), torch.cat([part.g for part in parts])
-
-    def excess(self, x: Rows) -> Float[Tensor, " designs"]:
-        """0 for the designs that `require` allows, and otherwise how far off they are."""
-        total, columns = np.zeros(len(x)), self.schema.columns(x) if self._rules else {}
-        for rule in self._rules:
-            total += rule(columns)
-        for test in filter(callable, self.require if len(x) else ()):
-            allowed = np.array([np.asarray(test(a)) for a in self.arguments(x)]).ravel()
-            if allowed.dtype != bool or len(allowed) != len(x):
-                raise UsageError("a function in require must return True or False for each design")
-            total += ~allowed
-        return torch.from_numpy(total)
 
     def describe(self) -> dict[str, Any]:
         """What makes stored evaluations belong to this problem, as JSON values."""

@@ -12,6 +12,7 @@ import torch
 
 from surrogpu import problems
 from surrogpu.errors import ERROR_FILE, PLAN_FILE, UsageError
+from surrogpu.ops.isolation import one_thread
 from surrogpu.results import indicators
 from surrogpu.results.result import load
 from surrogpu.results.store import Store
@@ -138,6 +139,7 @@ def _scores(described: dict[str, Any], fronts: list[np.ndarray]) -> list[float]:
     ]
 
 
+@one_thread()
 def merge(*directories: str | Path | list[str | Path]) -> Merged:
     """The runs in these directories and all below them. A run that is found twice counts once."""
     listed = [

@@ -21,6 +21,7 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
+from surrogpu.ops.isolation import one_thread
 from surrogpu.ops.penalties import is_penalised
 from surrogpu.problems.schema import Schema
 from surrogpu.results import decisions, indicators
@@ -98,6 +99,7 @@ class Result:
         """Which evaluations succeeded and meet every constraint."""
         return (self.status == Status.OK) & self.schema.within_limits(self.f, self.g)
 
+    @one_thread()
     def measured(self, run: int = 0) -> Bool[Tensor, " evaluations"]:
         """Which of a run's rows have outputs, less those that look like a penalty value."""
         self._check_run(run)
@@ -133,6 +135,7 @@ class Result:
             Records(*(part[start:stop] for part in self.records)), causes, extras, manifest
         )
 
+    @one_thread()
     def front(self, run: int = 0, at: int | None = None) -> Front:
         """The best designs among a run's first `at` evaluations, or among all."""
         self._check_run(run)
@@ -157,11 +160,13 @@ class Result:
             | self.extras.get(place, {})
         )
 
+    @one_thread()
     def knee(self, run: int = 0) -> dict[str, Any]:
         """The design at which the front bulges most, or the most balanced one if it does not."""
         rows = self._candidates(run, {})
         return self.design(int(rows[decisions.knee(self.schema.minimised(self.f[run, rows]))]), run)
 
+    @one_thread()
     def best(
         self,
         weights: Mapping[str, float] | None = None,
@@ -192,6 +197,7 @@ class Result:
         rows = self.measured(run)
         return WhatIf(self.schema, self.x[run, rows], self.f[run, rows], self.g[run, rows])
 
+    @one_thread()
     def estimated_front(self, run: int = 0) -> pandas.DataFrame:
         """For a noisy problem: the evaluated designs that the surrogate puts on the front.
 
@@ -210,6 +216,7 @@ class Result:
         frame = estimates.assign(**schema.columns(self.x[run, rows])).set_axis(rows.numpy())
         return frame.rename_axis("evaluation").iloc[best.numpy()][[*schema.variables, *estimates]]
 
+    @one_thread()
     def report(self, path: str | os.PathLike[str] | None = None, run: int = 0) -> Path:
         """Write a self-contained page, by default as report.html in the result's directory."""
         from surrogpu.results.study import write_study
@@ -221,6 +228,7 @@ class Result:
         write_study(path, self, run)
         return path
 
+    @one_thread()
     def indicator(self, name: str, reference: Any, at: indicators.Counts = None) -> Tensor:
         """An indicator of each run's front, at the end or after each count of evaluations in `at`.
 
@@ -234,6 +242,7 @@ class Result:
             name, self.schema.minimised(self.f), reference, self.feasible, at
         )
 
+    @one_thread()
     def to_frame(self) -> pandas.DataFrame:
         """A row per evaluation, with the columns of the stored files and a column per extra."""
         layout, places = Layout(self.manifest), torch.ones_like(self.status).nonzero(as_tuple=True)
@@ -245,6 +254,7 @@ class Result:
         return frame.join(pandas.DataFrame(list(self.extras.values()), rows), rsuffix="_extra")
 
 
+@one_thread()
 def load(directory: str | os.PathLike[str]) -> Result:
     """The result in a directory, finished or still being written. No stored code is run."""
     store = Store(Path(directory).expanduser().absolute())

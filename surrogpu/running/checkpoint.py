@@ -3,36 +3,42 @@
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 import surrogpu
-from surrogpu.algorithms.base import State
 from surrogpu.ops.trees import leaves, with_leaves
 from surrogpu.results.store import replacing
+from surrogpu.running.team import Team
 
 _NAME = "checkpoint.npz"
 
 
-def save_state(directory: Path, rounds: int, state: State) -> None:
-    """The state after that many rounds, as plain arrays."""
-    arrays = {f"leaf{i}": leaf.cpu().numpy() for i, leaf in enumerate(leaves(state))}
-    with replacing(directory / _NAME) as file:
-        np.savez(file, allow_pickle=False, rounds=rounds, version=surrogpu.__version__, **arrays)
+def save_states(directory: Path, team: Team) -> None:
+    """Each chunk's state as plain arrays, with the rounds that they have seen."""
+    if progress := team.progress():
+        rounds, states = progress
+        arrays = {f"leaf{i}": leaf.cpu().numpy() for i, leaf in enumerate(leaves(states))}
+        about: dict[str, Any] = {
+            "rounds": rounds,
+            "chunk": team.chunk,
+            "version": surrogpu.__version__,
+        }
+        with replacing(directory / _NAME) as file:
+            np.savez(file, allow_pickle=False, **about | arrays)
 
 
-def load_state(
-    directory: Path, start: State, most_rounds: int, device: torch.device
-) -> tuple[int, State]:
-    """The kept state and its round count, or (0, start) if there is none that fits."""
+def load_states(directory: Path, team: Team, most_rounds: int, device: torch.device) -> None:
+    """Give a new team the kept states, if there are any that fit."""
+    start = [state for share in team.shares for state in share.states[0]]
     with (
         suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile),
         np.load(directory / _NAME, allow_pickle=False) as saved,
     ):
         names = [f"leaf{i}" for i in range(len(leaves(start)))]
-        fits = saved["version"] == surrogpu.__version__ and len(saved) == len(names) + 2
-        if fits and saved["rounds"] <= most_rounds:
+        fits = saved["version"] == surrogpu.__version__ and saved["chunk"] == team.chunk
+        if fits and len(saved) == len(names) + 3 and saved["rounds"] <= most_rounds:
             tensors = [torch.from_numpy(saved[name]).to(device) for name in names]
-            return int(saved["rounds"]), with_leaves(start, tensors)
-    return 0, start
+            team.restore((int(saved["rounds"]), list(with_leaves(start, tensors))))

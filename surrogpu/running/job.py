@@ -17,7 +17,7 @@ from surrogpu.errors import UsageError
 from surrogpu.ops.fusion import can_compile
 from surrogpu.problems import Problem, as_problem
 from surrogpu.results.records import FORMAT
-from surrogpu.running.chunks import choose_device, split_runs
+from surrogpu.running.placement import Split, Workload, choose_device, split_runs
 from surrogpu.settings import Count, Settings, Whole
 
 # All evaluations are held in memory: this many numbers take 16 GiB.
@@ -38,6 +38,7 @@ class Options(Settings):
     first_run: Whole = 0
     streams: Count | None = None
     memory: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    cores: Count | None = None
     batch_size: Count | None = None
     device: str | torch.device = "auto"
     compile: bool | Literal["auto"] = "auto"
@@ -55,8 +56,8 @@ class Job:
     batch_size: int
     device: torch.device
     compiled: bool
-    chunk: int
-    lanes: int
+    load: Workload
+    split: Split
 
     @classmethod
     def plan(cls, problem: Problem, algorithm: str | Algorithm, options: Options) -> "Job":
@@ -79,19 +80,25 @@ class Job:
         )
         algorithm.check(task)
         batch_size = options.batch_size or algorithm.default_batch(task)
-        numbers = algorithm.working_numbers(task, batch_size)
-        device = choose_device(options.device, options.runs * numbers)
+        typical = options.batch_size or algorithm.batch_after(task, task.budget // 2)
+        load = Workload(
+            algorithm.effort(task, typical),
+            task.budget / typical,
+            options.runs,
+            algorithm.working_numbers(task, batch_size),
+            task.budget * (task.variables + task.objectives + task.constraints + 1),
+        )
+        # Outside code works on one run at a time, which is too little for a card.
+        on_host = options.device == "auto" and any(p.calls_outside for p in algorithm.all_parts())
+        device = choose_device("cpu" if on_host else options.device, load, options.cores)
         large = (
             options.runs * algorithm.fusable_work(task, batch_size) >= WORTH_COMPILING[device.type]
         )
         compiled = (large if options.compile == "auto" else options.compile) and can_compile(device)
         name = algorithm.name or type(algorithm).__name__
-        # Users' code, and the compiler, may not bear being called from several threads.
-        alone = compiled or any(map(callable, problem.require)) or not algorithm.bears_threads()
-        threads = 1 if alone else torch.get_num_threads()
-        split = split_runs(task, numbers, options.runs, device, options.memory, threads)
+        split = split_runs(load, device, options.memory, options.cores)
         return cls(
-            problem, algorithm, name, options, task, batch_size, device, bool(compiled), *split
+            problem, algorithm, name, options, task, batch_size, device, bool(compiled), load, split
         )
 
     def check_size(self, imported: int) -> None:
@@ -103,13 +110,18 @@ class Job:
         except UsageError as error:
             raise UsageError(f"with the {imported:,} imported rows, {error}") from None
 
+    def hardware(self) -> str:
+        """The card's name, or the CPU's architecture and the vector instructions that torch uses."""
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
     def manifest(self) -> dict[str, Any]:
         """Everything that decides the result's bits, as JSON values."""
-        on_gpu = self.device.type == "cuda"
         environment = {
             "device": str(self.device),
-            "hardware": torch.cuda.get_device_name(self.device) if on_gpu else cpu_description(),
-            "threads": torch.get_num_threads(),
+            "hardware": self.hardware(),
+            "processes": self.split.processes,
             "compiled": self.compiled,
             "versions": library_versions(),
         }
@@ -125,7 +137,7 @@ class Job:
                 name: getattr(self.options, name)
                 for name in ("budget", "runs", "seed", "first_run", "streams")
             },
-            "chunk": self.chunk,
+            "chunk": self.split.chunk,
             "used_up": False,
             "first_budget": self.options.budget,
             "environments": [environment],
@@ -139,11 +151,6 @@ def _check_size(problem: Problem, options: Options, rows: int) -> None:
             f"runs x budget x {width} columns is over the limit of {MOST_VALUES:,} numbers; "
             "lower the budget, or split the runs with first_run"
         )
-
-
-def cpu_description() -> str:
-    """The architecture and the vector instructions that torch uses."""
-    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
 
 
 @cache

@@ -17,7 +17,7 @@ type Where = tuple[slice, slice] | tuple[Int64[Tensor, " rows"], Int64[Tensor, "
 
 
 class Ledger:
-    """Records on the optimiser's device, with the designs in the unit cube beside them.
+    """Records on the optimiser's device, with their image for the algorithm beside them.
 
     Rows come in rounds, which are alike for all runs. A round has one kind: `IMPORTED`, `STARTING`,
     `INITIAL` or `PROPOSED`.
@@ -31,11 +31,17 @@ class Ledger:
         imported = int((stored.records.origin[0] == IMPORTED).sum()) if stored else 0
         capacity = max(job.task.budget + imported, size)
         self.records = Records.allocate(runs, capacity, problem.schema.widths, job.device)
-        self.unit = (
-            self.records.x
-            if problem.space.is_unit_cube
-            else empty((runs, capacity, job.task.variables), "float64", job.device)
-        )
+        sizes = job.task.variables, job.task.objectives, job.task.constraints
+        schema = problem.schema
+        as_stored = problem.space.is_unit_cube, -1 not in schema.signs, schema.is_canonical
+        # What the algorithm sees of x, f and g, where that differs from what is stored.
+        self._images = {
+            name: empty((runs, capacity, width), "float64", job.device)
+            for name, width, same in zip("xfg", sizes, as_stored, strict=True)
+            if not same
+        }
+        # It rises whenever rows change that are not news, or move in memory.
+        self.revision = 0
         self.causes, self.extras = (stored.causes, stored.extras) if stored else ({}, {})
         # Evaluations per run before each round, and after the last.
         self.starts = [0]
@@ -45,6 +51,7 @@ class Ledger:
                 lambda part, values: part[:, :size].copy_(values), self.records, stored.records
             )
             self._encode(slice(0, size))
+            self._convert((slice(None), slice(0, size)))
             self.starts += stored.records.round[0].bincount().cumsum(0).tolist()
             self.kinds = stored.records.origin[0, self.starts[:-1]].clamp(max=PROPOSED).tolist()
         # Rows per run of each kind.
@@ -64,6 +71,22 @@ class Ledger:
         """Rounds so far."""
         return len(self.kinds)
 
+    @property
+    def capacity(self) -> int:
+        """Rows per run that there is room for."""
+        return self.records.x.shape[1]
+
+    @property
+    def unit(self) -> Float[Tensor, "runs capacity dimensions"]:
+        """The designs in the unit cube."""
+        return self._images.get("x", self.records.x)
+
+    def next_proposal(self, first: int) -> int:
+        """The first of the algorithm's rounds from this one on, or else the round to come."""
+        return next(
+            (r for r in range(first, self.rounds) if self.kinds[r] == PROPOSED), self.rounds
+        )
+
     def filled(self) -> Stored:
         """Views of the rows that are in use."""
         records = tree_map(lambda part: part[:, : self.size], self.records)
@@ -75,8 +98,15 @@ class Ledger:
 
     def _encode(self, rows: slice) -> None:
         # Going back from the stored values gives a resumed run the very same bits.
-        if self.unit is not self.records.x:
+        if "x" in self._images:
             self.unit[:, rows] = self.problem.space.encode(self.records.x[:, rows])
+
+    def _convert(self, where: Where) -> None:
+        records, schema = self.records, self.problem.schema
+        if "f" in self._images:
+            self._images["f"][where] = schema.minimised(records.f[where])
+        if "g" in self._images:
+            self._images["g"][where] = schema.violations(records.f[where], records.g[where])
 
     def add(
         self, x: Float[Tensor, "#runs designs variables"], kind: int, origin: Tensor | int = 0
@@ -84,9 +114,10 @@ class Ledger:
         """Enter a round of designs, in the user's units, as pending. Their origin is kind + origin."""
         rows = slice(self.size, self.size + x.shape[1])
         if kind == IMPORTED:
-            shared, capacity = self.unit is self.records.x, self.unit.shape[1] + x.shape[1]
+            capacity = self.capacity + x.shape[1]
             self.records = tree_map(lambda part: padded(part, capacity), self.records)
-            self.unit = self.records.x if shared else padded(self.unit, capacity)
+            self._images = {name: padded(image, capacity) for name, image in self._images.items()}
+            self.revision += 1
         records = self.records
         records.x[:, rows] = x
         self._encode(rows)
@@ -94,6 +125,7 @@ class Ledger:
             records[1:-1], (torch.nan, torch.nan, Status.PENDING, self.rounds, -1), strict=True
         ):
             part[:, rows].fill_(blank)
+        self._convert((slice(None), rows))
         records.origin[:, rows] = kind + origin
         if kind == PROPOSED:
             self._oldest_news = rows.start
@@ -114,6 +146,7 @@ class Ledger:
         self._oldest_news = min(self._oldest_news, first)
         self.records.f[where] = f
         self.records.g[where] = g
+        self._convert(where)
         self.records.known_from[where] = self.rounds
         self.records.status[where] = status
 
@@ -127,23 +160,22 @@ class Ledger:
         )
         self.records.status[run, evaluation] = Status.PENDING
         self.records.f[run, evaluation] = self.records.g[run, evaluation] = torch.nan
+        self._convert((run, evaluation))
         self.records.known_from[run, evaluation] = -1
+        self.revision += 1
         for place in zip(run.tolist(), evaluation.tolist(), strict=True):
             self.causes.pop(place, None)
             self.extras.pop(place, None)
 
     def archive(self, before_round: int) -> Archive:
         """What was known when that round was proposed, or is known now for the next."""
-        records, size, schema = self.records, self.starts[before_round], self.problem.schema
+        records, size = self.records, self.starts[before_round]
         status, oldest = records.status[:, :size], self._oldest_news
         if before_round < self.rounds:
             status = status * (records.known_from[:, :size] <= before_round)
             oldest = self._first_news(before_round)
-        f, g = records.f[:, :size], records.g[:, :size]
-        fresh = self._is_news(before_round, oldest)
-        return Archive(
-            self.unit[:, :size], schema.minimised(f), schema.violations(f, g), status, fresh
-        )
+        x, f, g = (self._images.get(name, getattr(records, name))[:, :size] for name in "xfg")
+        return Archive(x, f, g, status, self._is_news(before_round, oldest))
 
     def _last_proposal(self, before_round: int) -> int:
         return next((r for r in reversed(range(before_round)) if self.kinds[r] == PROPOSED), -1)

@@ -18,12 +18,13 @@ from surrogpu.algorithms.base import Status
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.outcome import one_line
+from surrogpu.ops.isolation import one_thread
 from surrogpu.ops.trees import tree_map
 from surrogpu.problems import Problem
 from surrogpu.problems.returns import Outputs, read_outputs
 from surrogpu.results.records import IMPORTED
 from surrogpu.results.result import Result
-from surrogpu.running.checkpoint import load_state
+from surrogpu.running.checkpoint import load_states
 from surrogpu.running.compatibility import usual_algorithm
 from surrogpu.running.given import Imports, read_imports, starting_designs, unseen
 from surrogpu.running.job import Job, Options
@@ -50,10 +51,12 @@ class Optimizer:
         **options: `budget` (evaluations per run; required), `runs=1`, `seed=0`, `first_run=0` (the
             index of the first run, for shards), `batch_size` (per run and round; by default the
             algorithm's), `device="auto"`, `memory` (a limit in GB; by default the device's),
+            `cores` (the most processes to spread the runs over; by default all that were granted),
             `streams` (runs that are this far apart draw the same numbers), and
             `compile="auto"` (or True or False).
     """
 
+    @one_thread()
     def __init__(
         self,
         problem: Problem,
@@ -91,8 +94,7 @@ class Optimizer:
         self._proposer = Proposer(job, self.saving.manifest, starts)
         if recorder:
             del recorder.stored
-            start, folder = self._proposer.progress[1], recorder.directory
-            self._proposer.progress = load_state(folder, start, ledger.rounds, job.device)
+            load_states(recorder.directory, self._proposer.team, ledger.rounds, job.device)
 
     @property
     def asked(self) -> int:
@@ -120,6 +122,7 @@ class Optimizer:
         batch = job.options.batch_size or job.algorithm.batch_after(job.task, self.asked)
         return self._proposer.opening(self.ledger) or batch
 
+    @one_thread()
     def ask(self, count: int | None = None) -> Trials:
         """`count` new designs for each run, or as many as are left, which may be none."""
         job, ledger, start, runs = self.job, self.ledger, self.ledger.size, self.job.options.runs
@@ -144,6 +147,13 @@ class Optimizer:
             recorder.keep_reserve(ledger, runs * count)
         try:
             self._proposer.extend(ledger, count)
+        except torch.OutOfMemoryError as error:
+            # Going on with fewer runs at once would make the bits depend on what happened to be free.
+            error.add_note(
+                f"surrogpu: {self._proposer.team.chunk} runs at once did not fit. Pass memory= with the "
+                "GB that are free; with a directory, that resumes in smaller chunks."
+            )
+            raise
         finally:
             self._waiting += runs * (ledger.size - start)
             if recorder and costly and ledger.size > start:
@@ -160,19 +170,21 @@ class Optimizer:
                 f"the budget's {self.job.task.budget}",
                 file=sys.stderr,
             )
-        self.saving.note(chunk=self._proposer.chunk, used_up=self._used_up)
+        self.saving.note(used_up=self._used_up)
         if recorder:
-            recorder.tidy(ledger, self._proposer.progress, time.monotonic() - began)
+            recorder.tidy(ledger, self._proposer.team, time.monotonic() - began)
         if self.done:
             self.close()
         self._idle_since = time.monotonic()
 
+    @one_thread()
     def pending(self) -> Trials:
         """The designs that were handed out and still await their result."""
         run, evaluation = self.ledger.pending().cpu().nonzero(as_tuple=True)
         x = self.ledger.records.x[run, evaluation].to(self.job.problem.device or self.job.device)
         return Trials(evaluation * self.job.options.runs + run, x, run, self.job.problem.schema)
 
+    @one_thread()
     def tell(self, ids: Any, f: Any, g: Any = None) -> None:
         """Enter the results of any pending designs. One with a NaN or an infinity has failed.
 
@@ -192,6 +204,7 @@ class Optimizer:
         if len(ids := as_ids(ids)):
             self.enter(ids, Outputs.blank(self.job.problem.schema, len(ids)), one_line(cause))
 
+    @one_thread()
     def enter(self, ids: Tensor, outputs: Outputs, cause: str = NOT_FINITE) -> None:
         """`tell` for outputs whose shapes are checked already."""
         where, shape = self._locate(ids, pending=True)
@@ -224,6 +237,7 @@ class Optimizer:
         """Take in evaluations made elsewhere, as `warm_start` does. They cost none of the budget."""
         self.import_rows(read_imports(self.job.problem, evaluations))
 
+    @one_thread()
     def import_rows(self, imports: Imports) -> None:
         """Enter those that are not here already, in every run."""
         ledger = self.ledger
@@ -245,6 +259,7 @@ class Optimizer:
         ledger.finish(where, f.to(device), g.to(device), status.to(device))
         self.saving.journal(ledger, where)
 
+    @one_thread()
     def retry(self, ids: Any = None) -> Trials:
         """Make these finished designs, or all failed ones, pending again. Gives `pending()`.
 
@@ -281,6 +296,7 @@ class Optimizer:
             raise UsageError(f"id {int(other[0])} {state}")
         return where, (len(ids),)
 
+    @one_thread()
     def result(self) -> Result:
         """Everything handed out so far. Later calls of `tell` leave it unchanged."""
         records, causes, extras = self.ledger.filled()
@@ -290,11 +306,18 @@ class Optimizer:
 
     def close(self) -> None:
         """Move all results to Parquet and free the directory. The last `tell` does this itself."""
-        if (recorder := self.saving.recorder) and recorder.is_open:
-            recorder.close(self.ledger, self._proposer.progress)
+        self._close(keep_processes=True)
+
+    @one_thread()
+    def _close(self, keep_processes: bool) -> None:
+        try:
+            if (recorder := self.saving.recorder) and recorder.is_open:
+                recorder.close(self.ledger, self._proposer.team)
+        finally:
+            self._proposer.team.release(keep_processes)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._close(keep_processes=kind is None)

@@ -15,16 +15,17 @@ import torch
 from jaxtyping import Bool, Int64
 from torch import Tensor
 
-from surrogpu.algorithms.base import State, Status
+from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.attempts import set_aside
 from surrogpu.results.records import IMPORTED, Stored
 from surrogpu.results.store import Store
 from surrogpu.results.tables import Layout
-from surrogpu.running.checkpoint import save_state
+from surrogpu.running.checkpoint import save_states
 from surrogpu.running.compatibility import check_directory
 from surrogpu.running.ledger import Ledger, Where
 from surrogpu.running.lock import claim
+from surrogpu.running.team import Team
 
 AUTOSAVE_FOLDER = "surrogpu-results"
 # These only decide when files are written, never what a run proposes.
@@ -174,14 +175,14 @@ class Recorder:
         self.store.filter_parts(lambda part: ~gone[self._layout.places(part)])
         self._in_parquet &= ~torch.from_numpy(gone[:, : self._in_parquet.shape[1]])
 
-    def tidy(self, ledger: Ledger, progress: tuple[int, State], work: float) -> None:
+    def tidy(self, ledger: Ledger, team: Team, work: float) -> None:
         """After a round that took `work` seconds to propose, write whatever is due."""
         self._unsaved_work += work
         overdue = ledger.problem.cheap and time.monotonic() - self._compacted_at > BULK_SECONDS
         if overdue or self.store.journal_size > LARGEST_JOURNAL:
             self.compact(ledger)
         if overdue or (self._unsaved_work > REPLAY_SECONDS and not ledger.problem.cheap):
-            save_state(self.directory, *progress)
+            save_states(self.directory, team)
             self._unsaved_work = 0.0
 
     def compact(self, ledger: Ledger) -> None:
@@ -201,13 +202,13 @@ class Recorder:
         self.store.reset_journal(waiting)
         self._compacted_at = time.monotonic()
 
-    def close(self, ledger: Ledger, progress: tuple[int, State]) -> None:
-        """Compact, keep the state, and free the directory."""
+    def close(self, ledger: Ledger, team: Team) -> None:
+        """Compact, keep the states, and free the directory."""
         # The journal of a costly problem is whole as it is, so a full disk may leave it there.
         with suppress(*([] if ledger.problem.cheap else [OSError])):
             try:
                 self._reserve.unlink(missing_ok=True)
                 self.compact(ledger)
-                save_state(self.directory, *progress)
+                save_states(self.directory, team)
             finally:
                 self.release()

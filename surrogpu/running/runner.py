@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -15,6 +16,7 @@ from surrogpu.errors import OutageError, UsageError
 from surrogpu.evaluation.attempts import call, drop_receipt, read_receipt, set_aside
 from surrogpu.evaluation.command import Command
 from surrogpu.evaluation.outcome import Outcome, one_line
+from surrogpu.ops.isolation import one_thread
 from surrogpu.problems.returns import Outputs, returned_outputs
 from surrogpu.results.result import Result
 from surrogpu.running.interrupts import Interrupts
@@ -77,7 +79,7 @@ class Runner:
         self._queue: deque[_Call] = deque()
         self._running: dict[Future[Outcome], _Call] = {}
         self._deadline = time.monotonic() + (policy.time_limit or math.inf)
-        self._stopped = False
+        self._stopped, self._recorded = False, 0
         # What to raise once the evaluations that still run have come in.
         self._error: BaseException | None = None
         self._last_failure = Outcome("failed", cause=NOT_FINITE)
@@ -166,7 +168,8 @@ class Runner:
             except OSError as error:
                 self._error = error
                 return
-        (argument,) = self._problem.arguments(item.trials.x)
+        with one_thread():
+            (argument,) = self._problem.arguments(item.trials.x)
         if self._workers:
             place.parent.mkdir(exist_ok=True) if place else None
             try:
@@ -175,10 +178,22 @@ class Runner:
                 self._error = error
         else:
             earlier = read_receipt(place) if place else None
-            self._settle(item, earlier or interrupts.allow(call, self._problem.function, argument))
+            # The user's function keeps the user's threads.
+            with one_thread() if self._problem.cheap else nullcontext():
+                outcome = earlier or interrupts.allow(call, self._problem.function, argument)
+            self._settle(item, outcome)
 
     def _settle(self, item: _Call, outcome: Outcome) -> None:
-        """Record the outcome, or queue another attempt."""
+        """Record the outcome and tell the user of it, or queue another attempt."""
+        before, callback = self._recorded, self._policy.callback
+        self._judge(item, outcome)
+        if self._recorded > before:
+            self._on_result()
+            if callback and callback(self._optimizer.result()):
+                self._stopped = True
+
+    @one_thread()
+    def _judge(self, item: _Call, outcome: Outcome) -> None:
         trials, outputs = item.trials, None
         if outcome.kind == "returned":
             try:
@@ -232,9 +247,7 @@ class Runner:
             self._last_failure = failure
             if self._error is None and self._streak.is_too_long():
                 self._error = self._outage()
-        self._on_result()
-        if self._policy.callback and self._policy.callback(self._optimizer.result()):
-            self._stopped = True
+        self._recorded += 1
 
     def _again(self, item: _Call) -> None:
         if place := self._place(item.trials):

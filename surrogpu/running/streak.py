@@ -3,6 +3,7 @@
 import math
 
 from surrogpu.algorithms.base import Status
+from surrogpu.ops.isolation import one_thread
 from surrogpu.results.records import IMPORTED, PROPOSED
 from surrogpu.running.ledger import Ledger
 
@@ -19,6 +20,7 @@ class Streak:
     designs count only once they span three rounds.
     """
 
+    @one_thread()
     def __init__(self, ledger: Ledger, limit: int | None) -> None:
         self._ledger, self._limit = ledger, limit
         records = ledger.filled().records

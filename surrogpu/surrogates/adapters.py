@@ -1,6 +1,7 @@
 """Models from outside as surrogates. These loop over runs, and refit from nothing each round."""
 
 import pydoc
+import random
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,6 +15,7 @@ from pydantic import Field
 from torch import Tensor
 
 from surrogpu.errors import UsageError, unknown
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.random import Key, words
 from surrogpu.surrogates.base import Data, Memory, Surrogate
 
@@ -23,7 +25,7 @@ type Predictor = Callable[[Tensor], Tensor]
 @contextmanager
 def seeded_globals(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators that outside code reads, and put them back afterwards."""
-    numpy_state = np.random.get_state()  # noqa: NPY002
+    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
     # A device context slows every torch call down.
     on_cpu = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
     with torch.random.fork_rng([device] if device.type == "cuda" else []), on_cpu:
@@ -32,9 +34,11 @@ def seeded_globals(seed: int, device: torch.device) -> Iterator[None]:
             with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002
+        random.seed(seed)
         try:
             yield
         finally:
+            random.setstate(python_state)
             np.random.set_state(numpy_state)  # noqa: NPY002
 
 
@@ -64,6 +68,14 @@ class Adapter(Surrogate):
 
     capturable: ClassVar[bool] = False
     calls_outside: ClassVar[bool] = True
+
+    def fit_effort(self, points: int, outputs: int) -> Effort:
+        """Each run has its own calls."""
+        return Effort(0, outputs * (1e7 + 100 * points**2))
+
+    def prediction_effort(self, points: int, outputs: int, candidates: int) -> Effort:
+        """Each run has its own calls."""
+        return Effort(0, outputs * (2e5 + 5 * points * candidates))
 
     @abstractmethod
     def fit_run(

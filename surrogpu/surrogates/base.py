@@ -8,6 +8,8 @@ from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
 from surrogpu.errors import UsageError
+from surrogpu.ops.effort import Effort
+from surrogpu.ops.isolation import exact_products
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
@@ -87,7 +89,8 @@ class Surrogate(Settings):
         data = Data(masked(x, usable), masked(y, usable), usable)
         key = torch.zeros(len(x), dtype=torch.int64, device=x.device) if key is None else key
         memory = data.blank_memory() if memory is None else padded(memory, y.shape[2])
-        return self.train(data, memory, key)
+        with exact_products():
+            return self.train(data, memory, key)
 
     def held_out(
         self, x: Tensor, y: Tensor, valid: Tensor, folds: Folds, memory: Memory, key: Key
@@ -100,6 +103,14 @@ class Surrogate(Settings):
             values = model.predict(take(x, rows.clamp(max=x.shape[1] - 1)))
             predicted.scatter_(1, rows.unsqueeze(2).expand_as(values), values)
         return predicted[:, : x.shape[1]], model.memory
+
+    def fit_effort(self, points: int, outputs: int) -> Effort:
+        """By default that of a few dense factorisations."""
+        return Effort(1500, outputs * points**2 * (20 + points / 10))
+
+    def prediction_effort(self, points: int, outputs: int, candidates: int) -> Effort:
+        """By default that of a kernel between each candidate and each point."""
+        return Effort(30, 1.5 * outputs * points * candidates)
 
     @abstractmethod
     def train(self, data: Data, memory: Memory, key: Key) -> Model:

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from surrogpu.ops.devices import block_size, empty, per_run
 from surrogpu.ops.distances import lift_anchors, lift_points
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.ordering import argsort, stable_order, take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
@@ -79,6 +80,10 @@ class SVR(Surrogate):
     gamma: Positive | None = None
     round_gamma: bool = False
     tolerance: Positive = 1e-3
+
+    def fit_effort(self, points: int, outputs: int) -> Effort:
+        """Thousands of SMO steps, one after the other."""
+        return Effort(5000 + 10 * points, 2000 * outputs * points)
 
     def train(self, data: Data, memory: Memory, key: Key) -> SVRModel:
         """Start from the dual coefficients in `memory`, which stay feasible as rows are added."""

@@ -10,6 +10,7 @@ from surrogpu.algorithms.auto.picking import search
 from surrogpu.algorithms.auto.proposals import probes
 from surrogpu.algorithms.base import Algorithm, Archive, Designs, Task
 from surrogpu.ops.designs import maximin_latin_hypercube
+from surrogpu.ops.effort import Effort
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.settings import Count
 from surrogpu.surrogates.base import Memory
@@ -64,6 +65,16 @@ class Auto(Algorithm):
             known = known.with_pending(x)
         x = known.x[:, archive.size :]
         return explore_instead(x, task.repeats(x, archive.x), archive, key), state
+
+    def effort(self, task: Task, batch: int) -> Effort:
+        """Most of it is predictions during the climbs."""
+        rows, outputs = (
+            min(task.budget // 2, most_modelled(task)),
+            task.objectives + task.constraints,
+        )
+        return Effort(
+            2500 + 600 * batch, 2500 * outputs * rows * (10 + task.variables) * batch**0.5
+        )
 
     def dense_systems(self, task: Task) -> int:
         """Each output keeps a factor and the splines' values. The pool has splines too."""
