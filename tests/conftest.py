@@ -2,12 +2,14 @@ import inspect
 import sys
 from functools import cache
 
+import jaxtyping
 import pytest
 import torch
 from beartype import beartype
-from jaxtyping import jaxtyped
+from hydra.core.global_hydra import GlobalHydra
 
 from surrogpu import algorithms
+from surrogpu.cli.main import main
 from surrogpu.ops import devices
 
 # Small searches keep the suite quick. Each algorithm takes the settings that it has.
@@ -56,7 +58,15 @@ def pytest_sessionstart():
 
 @cache
 def _checked(function):
-    return jaxtyped(function, typechecker=beartype)
+    return jaxtyping.jaxtyped(function, typechecker=beartype)
+
+
+@pytest.fixture
+def without_shape_checks():
+    """The compiler cannot trace them."""
+    jaxtyping.config.update("jaxtyping_disable", True)
+    yield
+    jaxtyping.config.update("jaxtyping_disable", False)
 
 
 @pytest.fixture
@@ -89,11 +99,6 @@ def scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def command_line(monkeypatch, capsys):
-    # The CUDA tests run where there is no Hydra.
-    from hydra.core.global_hydra import GlobalHydra
-
-    from surrogpu.cli.main import main
-
     def command(line):
         GlobalHydra.instance().clear()
         monkeypatch.setattr(sys, "argv", ["surrogpu", *line.split()])

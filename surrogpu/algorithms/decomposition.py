@@ -20,6 +20,7 @@ from surrogpu.ops.directions import (
     neighbourhoods,
 )
 from surrogpu.ops.dominance import rank_levels
+from surrogpu.ops.linear import solve_small
 from surrogpu.ops.ordering import (
     best_per_group,
     cycle_through,
@@ -100,7 +101,7 @@ def _by_intercepts(f: Tensor, considered: Tensor, best: Tensor) -> Tensor:
     # Values this close to zero count as zero, so that convergence still decides among them.
     off_axis = ((f * (f > 1e-3)).unsqueeze(2) / weights).amax(3)
     extremes = take(f, masked(off_axis, best, torch.inf).argmin(1))
-    slopes = torch.linalg.solve_ex(extremes, torch.ones_like(extremes[..., :1])).result.mT
+    slopes = solve_small(extremes, torch.ones_like(extremes[..., :1])).mT
     sound = ((slopes > 0) & (slopes < 1e6)).all(2, keepdim=True)
     front = masked(f, best).amax(1, keepdim=True)
     return f * torch.where(sound, slopes.clamp(min=1), torch.where(front > 1e-6, 1 / front, 1.0))

@@ -10,11 +10,9 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Archive, Designs, State, Task
 from surrogpu.algorithms.regions import AwayFromFailures, Region, away_from_pending
-from surrogpu.ops import devices
 from surrogpu.ops.devices import per_run
 from surrogpu.ops.dominance import LARGEST_MATRIX
 from surrogpu.ops.effort import Effort
-from surrogpu.ops.fusion import fusable
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.replay import iterate
@@ -31,7 +29,6 @@ type Progress = Float[Tensor, "runs 1"] | float
 _SNAPSHOT_GAP = 4
 _BEHIND_ANY_VIOLATION = 1e100
 _BEHIND_ANY_REGION = 1e120
-_fusable_survivors = fusable(select_survivors)
 
 
 class Scored(NamedTuple):
@@ -190,7 +187,5 @@ class NSGA2(Evolution):
 
     def select(self, candidates: Scored, size: int, key: Key) -> Population:
         """By constrained front, then crowding distance."""
-        on_device = not devices.on_host(key) and candidates.f.shape[1] <= LARGEST_MATRIX
-        select = _fusable_survivors if on_device else select_survivors
-        best, standing = select(candidates.f, candidates.violation, size)
+        best, standing = select_survivors(candidates.f, candidates.violation, size)
         return Population(candidates.take(best), standing)

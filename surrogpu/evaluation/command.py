@@ -64,7 +64,7 @@ class Command:
             raise UsageError("a Command needs Linux or macOS; call the program from a function")
         self.arguments = _words(arguments)
         self.here, self.output, self.timeout = Path(here).absolute(), str(output), timeout
-        self._parse = Portable(parse) if parse else None
+        self.parse = Portable(parse) if parse else None
         codes = temporary_codes if isinstance(temporary_codes, Collection) else [temporary_codes]
         self.temporary_codes = list(codes)
         if not all(type(code) is int and code for code in self.temporary_codes):
@@ -74,19 +74,19 @@ class Command:
         if Path(self.output).is_absolute() or ".." in Path(self.output).parts:
             raise UsageError(f"output must be a file in the evaluation's own folder, not {output}")
         # As Latin-1, a template in any encoding keeps its bytes.
-        self._templates: dict[str, str] = {}
+        self.templates: dict[str, str] = {}
         if template is not None:
             path = self.here / template
             if not path.is_file() or path.stat().st_size > LARGEST_FILE:
                 raise UsageError(f"the template {path} must be a file of at most 16 MiB")
-            self._templates[path.name.removesuffix(".template")] = path.read_bytes().decode(
+            self.templates[path.name.removesuffix(".template")] = path.read_bytes().decode(
                 "latin-1"
             )
-        in_folder = {*_OWN_FILES, self.output, *self._templates}
+        self.own_files = {*_OWN_FILES, self.output, *self.templates}
         self._local = {
             index: self.here / word
             for index, word in enumerate(self.arguments[:2])
-            if word not in in_folder and os.path.isfile(self.here / word)  # noqa: PTH113
+            if word not in self.own_files and os.path.isfile(self.here / word)  # noqa: PTH113
         }
         # A file beside the problem does not hide a program of that name, unless it is one.
         if 0 in self._local and not os.access(self._local[0], os.X_OK):
@@ -100,7 +100,7 @@ class Command:
         """Refuse a placeholder that names nothing, or that a shell would interpret."""
         known = [*variables, *_BUILT_IN]
         texts = [
-            text.encode("latin-1").decode(errors="replace") for text in self._templates.values()
+            text.encode("latin-1").decode(errors="replace") for text in self.templates.values()
         ]
         for text in [*self.arguments, *texts]:
             for name in set(_PLACEHOLDER.findall(text)).difference(known):
@@ -121,13 +121,13 @@ class Command:
             for word in self.arguments
             if "{{here}}" in word
         ]
-        texts = [json.dumps([self.arguments, self._templates, self.output])]
+        texts = [json.dumps([self.arguments, self.templates, self.output])]
         for path in [*self._local.values(), *map(Path, named)]:
             with suppress(OSError), path.open("rb") as file:
                 texts.append(hashlib.sha256(file.read(LARGEST_FILE)).hexdigest())
-        if self._parse:
+        if self.parse:
             with suppress(OSError, TypeError):
-                texts.append(inspect.getsource(self._parse.function))
+                texts.append(inspect.getsource(self.parse.function))
         return "".join(texts)
 
     def run(self, design: dict[str, Any], folder: Path) -> Outcome:
@@ -136,7 +136,7 @@ class Command:
         texts = {name: str(value) for name, value in (values | design).items()}
         as_bytes = {_bytes_of(name): _bytes_of(text) for name, text in texts.items()}
         arguments = [_filled(word, texts) for word in self.arguments]
-        files = {name: _filled(text, as_bytes) for name, text in self._templates.items()}
+        files = {name: _filled(text, as_bytes) for name, text in self.templates.items()}
         job = {
             "folder": str(folder),
             "arguments": [str(self._local.get(i, word)) for i, word in enumerate(arguments)],
@@ -168,7 +168,7 @@ class Command:
         code, seconds, log = ending.get("code"), ending["seconds"], _tail(folder / "stderr.txt")
         detail = f"{log}\nIts files are in {folder}, or beside it once it is to be tried again."
         if code == 0:
-            outcome = call(self._parse.function if self._parse else self._read, folder)
+            outcome = call(self.parse.function if self.parse else self._read, folder)
             value = plain(outcome.value) if outcome.kind == "returned" else None
             outcome = outcome._replace(value=value, detail=outcome.detail + detail)
         else:

@@ -18,7 +18,8 @@ def _library_folders() -> list[Path]:
 
 
 @cache
-def _is_users_file(file: str) -> bool:
+def is_users_file(file: str) -> bool:
+    """Whether it is Python source that is neither installed nor ours."""
     path = Path(file).resolve()
     installed = {"site-packages", "dist-packages"}.intersection(path.parts)
     return (
@@ -33,7 +34,7 @@ def is_users(module: str | None) -> bool:
     if module == "__main__" or module not in sys.modules:
         return module is None or module.partition(".")[0] not in sys.builtin_module_names
     file = getattr(sys.modules[module], "__dict__", {}).get("__file__")
-    return isinstance(file, str) and _is_users_file(file)
+    return isinstance(file, str) and is_users_file(file)
 
 
 class _Pickler(cloudpickle.Pickler):

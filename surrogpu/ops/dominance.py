@@ -18,6 +18,7 @@ from torch import Tensor
 
 from surrogpu.errors import UsageError
 from surrogpu.ops import devices
+from surrogpu.ops.fusion import fusable_on_a_card
 from surrogpu.ops.ordering import levels, stable_order
 
 # Beyond this many points a matrix of all pairs costs more than moocore's sweep on the host.
@@ -84,6 +85,14 @@ def rank_levels(
     rank = _rank_feasible(level, infeasible, needed)
     if devices.on_host(level) and not infeasible.any():
         return rank
+    return _with_infeasible(rank, violation)
+
+
+@fusable_on_a_card
+def _with_infeasible(
+    rank: Int64[Tensor, "runs points"], violation: Float[Tensor, "runs points"]
+) -> Int64[Tensor, "runs points"]:
+    infeasible = violation > 0
     feasible_fronts = rank.masked_fill(infeasible, -1).amax(1, keepdim=True).clamp_(min=0)
     return torch.where(infeasible, feasible_fronts + levels(violation), rank)
 
@@ -134,10 +143,11 @@ def _peel_staircases(
     return torch.empty_like(rank).scatter_(1, order, rank)
 
 
+@fusable_on_a_card
 def _dominance_matrix(
-    level: Int64[Tensor, "runs objectives points"],
-) -> Tensor:
-    """Entry (i, j) is 1 if point i dominates point j, otherwise 0."""
+    level: Int64[Tensor, "runs objectives points"], counted: Float[Tensor, "runs 1 points"]
+) -> Float[Tensor, "runs points points"]:
+    """Entry (i, j) is 1 if point i dominates point j and that is counted, otherwise 0."""
     _, objectives, points = level.shape
     level = level.to(torch.int16 if objectives * points < 2**15 else torch.int32)
     total = level.sum(1, dtype=level.dtype)
@@ -145,7 +155,7 @@ def _dominance_matrix(
     margin = (total - 1).unsqueeze(1) - total.unsqueeze(2)
     for objective in level.unbind(1):
         margin.clamp_(max=objective.unsqueeze(1) - objective.unsqueeze(2))
-    return margin.ge_(0)
+    return margin.ge_(0).to(counted.dtype).mul_(counted)
 
 
 def _longest_chains(
@@ -156,7 +166,7 @@ def _longest_chains(
     Only zero against non-zero matters, so the rounding of a narrow float changes nothing.
     """
     reached = (~excluded).bfloat16().unsqueeze(1)
-    leap = _dominance_matrix(level).bfloat16().mul_(reached)
+    leap = _dominance_matrix(level, reached)
     for squarings in range(1, LARGEST_MATRIX.bit_length()):
         further = reached[:, : rows - reached.shape[1]] @ leap
         reached = torch.cat([reached, further.clamp_(max=1)], 1)

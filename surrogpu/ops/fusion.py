@@ -12,7 +12,12 @@ from pathlib import Path
 
 import torch
 
+from surrogpu.ops import devices
+from surrogpu.ops.trees import leaves
+
 _compiling = ContextVar("compiling", default=False)
+# Every kernel that may be compiled.
+REGIONS: list[Callable[..., object]] = []
 
 
 def can_compile(device: torch.device) -> bool:
@@ -42,12 +47,21 @@ def _compiled[**Arguments, Returned](
 
 
 def fusable[**Arguments, Returned](
-    kernel: Callable[Arguments, Returned],
+    kernel: Callable[Arguments, Returned], on_host: bool = True
 ) -> Callable[Arguments, Returned]:
     """Mark a kernel as worth compiling. Shapes are symbolic, so a growing archive compiles once."""
 
     @wraps(kernel)
     def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        return (_compiled(kernel) if _compiling.get() else kernel)(*args, **kwargs)
+        gains = _compiling.get() and (on_host or not any(map(devices.on_host, leaves(args[:1]))))
+        return (_compiled(kernel) if gains else kernel)(*args, **kwargs)
 
+    REGIONS.append(kernel)
     return dispatch
+
+
+def fusable_on_a_card[**Arguments, Returned](
+    kernel: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
+    """For a kernel that a CPU does in NumPy. Its first argument tells the device."""
+    return fusable(kernel, on_host=False)

@@ -24,8 +24,7 @@ def stable_order(
 ) -> Int64[Tensor, "*batch points"]:
     """Indices in ascending order of keys in [0, bound), the lower index first among equals."""
     points = keys.shape[-1]
-    room = 1 << points.bit_length()
-    if not devices.on_host(keys) or bound * room > 2**63:
+    if not devices.on_host(keys) or bound * (room := 1 << points.bit_length()) > 2**63:
         return keys.argsort(stable=True)
     packed = keys.numpy() * room
     packed += np.arange(points)

@@ -17,6 +17,7 @@ type Key = Int64[Tensor, " runs"]
 
 # SplitMix64's constants as signed integers, which is what torch's wrapping arithmetic takes.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
+_GOLDEN_INVERSE = pow(_GOLDEN, -1, 2**64) - 2**64
 _MULTIPLIERS = (0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64)
 
 
@@ -56,7 +57,8 @@ def fork(key: Key, label: str | int) -> Key:
 def words(key: Key, count: int) -> Int64[Tensor, "runs count"]:
     """The first `count` outputs of each run's generator."""
     counter = torch.arange(1, count + 1, device=key.device)
-    return scramble(torch.add(key.unsqueeze(1), counter, alpha=_GOLDEN))
+    # This is key + counter x stride. Written so, Inductor would fold the product into a 32-bit index.
+    return scramble(((key * _GOLDEN_INVERSE).unsqueeze(1) + counter).mul_(_GOLDEN))
 
 
 def uniform(key: Key, *shape: int) -> Float[Tensor, "runs ..."]:

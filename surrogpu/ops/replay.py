@@ -1,5 +1,6 @@
 """Repeating a step, as a CUDA graph where that saves the kernel launches."""
 
+import threading
 from collections.abc import Callable, Container
 
 import torch
@@ -8,6 +9,9 @@ from surrogpu.ops.trees import leaves, tree_map
 
 # A capture costs about two eager steps and the graph's instantiation.
 FEWEST_REPLAYS = 8
+# This thread's capture stream and last graph, by device. A pool stays reserved after its graph is
+# freed, so each capture takes over the last one's. That needs the graph alive, and the same stream.
+_latest = threading.local()
 
 
 def iterate[Tree](
@@ -39,8 +43,9 @@ def _replay[Tree](
     step: Callable[[Tree], Tree], state: Tree, times: int, keep: Container[int]
 ) -> list[Tree]:
     kept = []
-    with torch.cuda.device(leaves(state)[0].device):
-        main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    with torch.cuda.device(device := leaves(state)[0].device):
+        main, name = torch.cuda.current_stream(), str(device)
+        side, before = getattr(_latest, name, None) or (torch.cuda.Stream(), None)
         state = tree_map(torch.clone, state)
         side.wait_stream(main)
         graph = torch.cuda.CUDAGraph()
@@ -48,11 +53,13 @@ def _replay[Tree](
             # The first step runs for real, so that handles, caches and compiled kernels exist.
             step_in_place(step, state)
             side.synchronize()
-            graph.capture_begin()
+            # In the default mode, any use of CUDA by a thread of the user's would spoil the capture.
+            graph.capture_begin(before and before.pool(), capture_error_mode="thread_local")
             try:
                 step_in_place(step, state)
             finally:
                 graph.capture_end()
+        setattr(_latest, name, (side, graph))
         main.wait_stream(side)
         for done in range(1, times):
             kept += [tree_map(torch.clone, state)] if done in keep else []

@@ -6,7 +6,10 @@ from torch import Tensor
 
 from surrogpu.ops.crowding import crowding_of_levels
 from surrogpu.ops.dominance import rank_levels
+from surrogpu.ops.fusion import fusable_on_a_card
 from surrogpu.ops.ordering import levels, stable_order
+
+_fusable_levels = fusable_on_a_card(levels)
 
 
 def select_survivors(
@@ -17,13 +20,24 @@ def select_survivors(
     A violation of infinity marks an invalid point. Those come last, in their given order.
     """
     values = f.mT.contiguous()
-    level = levels(values)
-    rank = rank_levels(level, violation, count)
+    level = _fusable_levels(values)
+    # The ranks take a count of products that follows the size, so they are left out of compilation.
+    return _best(values, level, rank_levels(level, violation, count), violation, count)
+
+
+@fusable_on_a_card
+def _best(
+    values: Float[Tensor, "runs objectives points"],
+    level: Int64[Tensor, "runs objectives points"],
+    rank: Int64[Tensor, "runs points"],
+    violation: Float[Tensor, "runs points"],
+    count: int,
+) -> tuple[Int64[Tensor, "runs count"], Int64[Tensor, "runs count"]]:
     crowding = crowding_of_levels(values, level, rank).float()
     crowding.masked_fill_(violation == torch.inf, 0)
     # The bits of a non-negative float order as the float does, so one integer holds both keys.
     standing = (rank * 2**31).add_(2**31 - 1).sub_(crowding.view(torch.int32))
-    best = stable_order(standing, f.shape[1] * 2**31)[:, :count]
+    best = stable_order(standing, rank.shape[1] * 2**31)[:, :count]
     return best, standing.gather(1, best)
 
 

@@ -82,7 +82,7 @@ def _mutated(x: Tensor, draws: Tensor, probability: Tensor | float, eta: Tensor 
     magnitude = signed.abs_().frac_()
     # log1p and expm1 keep the tiny steps beside a bound. On a CPU, torch's float32 kernels of these two
     # can take eight times as long as its float64 ones.
-    room = _room(x if x.is_cpu else x.float(), direction)
+    room = _room(x if devices.on_host(x) else x.float(), direction)
     reach = room.neg_().log1p_().mul_(eta + 1).expm1_()
     step = reach.mul_(magnitude).log1p_().div_(eta + 1).expm1_().mul_(direction)
     return (x - step).clamp_(0, 1)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from surrogpu.errors import UsageError
 from surrogpu.ops.directions import asf, reference_directions
+from surrogpu.problems.fingerprint import Fingerprint
 from surrogpu.problems.problem import Problem
 
 type Front = Float[Tensor, "points objectives"]
@@ -107,5 +108,6 @@ class Benchmark(Problem):
         """With the options that `problems.get` needs to rebuild it."""
         return super().describe() | {"benchmark": self.options}
 
-    def fingerprint(self) -> None:
-        """A benchmark is identified by its name and options."""
+    def fingerprint(self) -> Fingerprint:
+        """None is needed: a benchmark is identified by its name and options."""
+        return {}

@@ -2,7 +2,6 @@
 
 __lazy_modules__ = ["surrogpu.problems.file"]
 
-import hashlib
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,7 @@ from surrogpu.errors import UsageError
 from surrogpu.evaluation.command import Command
 from surrogpu.ops.devices import resolve_device
 from surrogpu.problems.file import problem_arguments
-from surrogpu.problems.fingerprint import settings_of, source_of
+from surrogpu.problems.fingerprint import Fingerprint, fingerprint_of
 from surrogpu.problems.requirements import Convention, Requirement, Requirements
 from surrogpu.problems.returns import Rows, returned_outputs
 from surrogpu.problems.schema import Schema
@@ -130,11 +129,9 @@ class Problem:
             "noisy": self.noisy,
         }
 
-    def fingerprint(self) -> str | None:
-        """Two hashes, of the function or command with those in `require`: of sources, and of settings."""
-        if self.function is None:
-            return None
-        text = self.function.source() if isinstance(self.function, Command) else ""
-        text += "".join(map(source_of, filter(callable, [self.function, *self.require])))
-        settings = "".join(map(settings_of, filter(callable, [self.function, *self.require])))
-        return "".join(hashlib.sha256(part.encode()).hexdigest() for part in (text, settings))
+    def fingerprint(self) -> Fingerprint:
+        """Of the function or command, and of the functions in `require`."""
+        tests = {f"require[{i}]": test for i, test in enumerate(self.require) if callable(test)}
+        return (
+            fingerprint_of({"function": self.function} | tests) if self.function is not None else {}
+        )

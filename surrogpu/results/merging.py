@@ -13,6 +13,7 @@ import torch
 from surrogpu import problems
 from surrogpu.errors import ERROR_FILE, PLAN_FILE, UsageError
 from surrogpu.ops.isolation import one_thread
+from surrogpu.problems.fingerprint import changes
 from surrogpu.results import indicators
 from surrogpu.results.result import load
 from surrogpu.results.store import Store
@@ -89,7 +90,26 @@ def _fronts(store: Store, layout: Layout) -> list[np.ndarray]:
     return fronts
 
 
-def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
+def _problem_key(manifest: dict[str, Any], known: list[dict[str, Any]]) -> str:
+    """The same for results of one problem and function. `known` has a manifest for each so far."""
+
+    def is_same(other: dict[str, Any]) -> bool:
+        if other["problem"] != manifest["problem"]:
+            return False
+        if other.get("fingerprint") and manifest.get("fingerprint"):
+            return not changes(other["fingerprint"], manifest["fingerprint"])
+        return bool(other["function"] == manifest["function"])
+
+    if not any(map(is_same, known)):
+        known.append(manifest)
+    return json.dumps(
+        [manifest["problem"], next(i for i, other in enumerate(known) if is_same(other))]
+    )
+
+
+def _summarise(
+    store: Store, known: list[dict[str, Any]]
+) -> tuple[pandas.DataFrame, list[np.ndarray]]:
     layout = Layout(manifest := store.read_manifest())
     runs = manifest["runs"]
     # A row may be both in the journal and in Parquet.
@@ -110,7 +130,7 @@ def _summarise(store: Store) -> tuple[pandas.DataFrame, list[np.ndarray]]:
 
     spent, index = (done["ok"] | done["failed"]).sum(1), np.arange(runs) + manifest["first_run"]
     table = {
-        "problem": json.dumps([manifest["problem"], manifest["function"]]),
+        "problem": _problem_key(manifest, known),
         "algorithm": manifest["name"],
         "seed": manifest["seed"],
         "run": index % manifest["streams"] if manifest["streams"] else index,
@@ -149,12 +169,13 @@ def merge(*directories: str | Path | list[str | Path]) -> Merged:
     for root in (root for root in roots if not root.is_dir()):
         raise UsageError(f"there is no directory {root}; check the path")
     tables, fronts, troubles = [], [], []
+    known: list[dict[str, Any]] = []
     for path in _found(roots, ERROR_FILE):
         last_line = path.read_text(errors="replace").strip().rpartition("\n")[2]
         troubles.append((str(path.parent), f"failed: {last_line}"))
     for path in _found(roots, "manifest.json"):
         try:
-            table, own = _summarise(Store(path.parent))
+            table, own = _summarise(Store(path.parent), known)
         except UsageError as error:
             troubles.append((str(path.parent), f"unreadable: {error}"))
         else:

@@ -63,7 +63,8 @@ def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]
         "chunk": min(stored["chunk"], manifest["chunk"]),
         "first_budget": stored["first_budget"],
         "budget": max(stored["budget"], manifest["budget"]),
-        "function": manifest["function"] or stored["function"],
+        "function": stored["function"],
+        "fingerprint": stored.get("fingerprint", {}),
         "environments": environments,
     }
 

@@ -130,6 +130,7 @@ class Job:
             "name": self.name,
             "problem": self.problem.describe(),
             "function": None,
+            "fingerprint": {},
             "algorithm": self.algorithm.describe(),
             "origins": ["initial design", *self.algorithm.origins()],
             "batch_size": self.batch_size,

@@ -229,6 +229,7 @@ class Optimizer:
         self._waiting -= len(ids)
         self.saving.journal(ledger, where)
         self.saving.count_time(ledger, time.monotonic() - self._idle_since)
+        self.saving.note_state(at_once=self.done)
         if self.done:
             self.close()
         self._idle_since = time.monotonic()

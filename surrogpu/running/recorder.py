@@ -25,6 +25,7 @@ from surrogpu.running.checkpoint import save_states
 from surrogpu.running.compatibility import check_directory
 from surrogpu.running.ledger import Ledger, Where
 from surrogpu.running.lock import claim
+from surrogpu.running.same_function import FunctionWatch
 from surrogpu.running.team import Team
 
 AUTOSAVE_FOLDER = "surrogpu-results"
@@ -53,7 +54,9 @@ class Recorder:
     # A later optimiser in this process takes a directory over, as when a notebook cell is rerun.
     _writers: ClassVar["WeakValueDictionary[Path, Recorder]"] = WeakValueDictionary()
 
-    def __init__(self, directory: Path, manifest: dict[str, Any], same_function: bool) -> None:
+    def __init__(
+        self, directory: Path, manifest: dict[str, Any], watch: FunctionWatch, same_function: bool
+    ) -> None:
         """`stored` is what the directory holds already."""
         check_directory(directory, manifest)
         try:
@@ -72,7 +75,8 @@ class Recorder:
         try:
             self.manifest = check_directory(directory, manifest)
             self._layout = Layout(self.manifest)
-            self.stored = self._read(same_function)
+            self.stored = self._read()
+            self._check_function(watch, same_function)
             self.store.write_manifest(self.manifest)
         except BaseException:
             self.release()
@@ -94,28 +98,28 @@ class Recorder:
             self._reserve.unlink(missing_ok=True)
         self._lock.release()
 
-    def _read(self, same_function: bool) -> Stored:
+    def _read(self) -> Stored:
         frames, parts = self.store.read_tables()
         stored = self._layout.read(frames + parts)
         self._in_parquet = torch.zeros_like(stored.records.status, dtype=torch.bool)
         for part in parts:
             self._in_parquet.numpy()[self._layout.places(part)] = True
-        before = (
-            self.store.read_manifest()["function"] if self.store.manifest_path.exists() else None
-        )
-        # Format 1 has only the first of the two hashes.
-        if same_function or (self.manifest["function"] or "").startswith(before or ""):
-            return stored
-        if ((stored.records.status != Status.PENDING) & (stored.records.origin != IMPORTED)).any():
-            raise UsageError(
-                f"the function, a requirement, the command, its template, or a value bound to it "
-                f"has changed since "
-                f"{self.directory} was written; pass same_function=True if the stored values still "
-                "hold, or name another directory"
-            )
-        # Nothing was recorded yet, so whatever the old function left behind need not stand.
-        self._set_aside(*(stored.records.status == Status.PENDING).nonzero(as_tuple=True))
         return stored
+
+    def _check_function(self, watch: FunctionWatch, vouched_for: bool) -> None:
+        records, changed = self.stored.records, watch.changes_since(self.manifest)
+        if changed and not vouched_for:
+            if ((records.status != Status.PENDING) & (records.origin != IMPORTED)).any():
+                names = ", ".join(changed[:5]) + f" and {len(changed) - 5} more" * (
+                    len(changed) > 5
+                )
+                raise UsageError(
+                    f"since {self.directory} was written, this has changed: {names}; undo that, name "
+                    "another directory, or pass same_function=True if the stored values still hold"
+                )
+            # Nothing was recorded yet, so whatever the old function left behind need not stand.
+            self._set_aside(*(records.status == Status.PENDING).nonzero(as_tuple=True))
+        self.manifest |= watch.entries(None if changed else self.manifest["fingerprint"])
 
     def _set_aside(self, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]) -> None:
         if self.store.work_path.exists():

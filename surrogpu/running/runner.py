@@ -112,6 +112,7 @@ class Runner:
             finally:
                 if self._workers:
                     self._workers.close(list(self._running), self._folder)
+                optimizer.saving.note_state(at_once=True)
 
     @property
     def _folder(self) -> Path | None:

@@ -3,6 +3,7 @@
 __lazy_modules__ = ["surrogpu.running.recorder"]
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from surrogpu.results.records import IMPORTED
 from surrogpu.running.job import Job
 from surrogpu.running.ledger import Ledger, Where
 from surrogpu.running.recorder import Recorder, fresh_directory
+from surrogpu.running.same_function import FunctionWatch
 
 AUTOSAVE_SECONDS = 60.0
 
@@ -22,6 +24,7 @@ class Saving:
         self._problem, self.manifest = job.problem, job.manifest()
         self.autosave = autosave and not job.problem.cheap
         self.recorder: Recorder | None = None
+        self._watch = FunctionWatch(job.problem) if self.autosave else None
         self._waited = 0.0
 
     @property
@@ -31,8 +34,10 @@ class Saving:
 
     def open(self, directory: Path, same_function: bool) -> "Recorder":
         """Become the writer of this directory."""
-        manifest = self.manifest | {"function": self._problem.fingerprint()}
-        self.recorder = Recorder(directory.expanduser().resolve(), manifest, same_function)
+        self._watch = self._watch or FunctionWatch(self._problem)
+        self.recorder = Recorder(
+            directory.expanduser().resolve(), self.manifest, self._watch, same_function
+        )
         self.manifest = self.recorder.manifest
         return self.recorder
 
@@ -42,6 +47,18 @@ class Saving:
             self.manifest = self.manifest | entries
             if recorder := self.writer():
                 recorder.store.write_manifest(self.manifest)
+
+    def note_state(self, at_once: bool = False) -> None:
+        """After evaluations: what the function changes by itself must not block a resume."""
+        if (
+            self._watch
+            and self.recorder
+            and self.recorder.is_open
+            and self._watch.has_new_state(at_once)
+        ):
+            # On a full disk, the results' own write says so.
+            with suppress(OSError):
+                self.note(**self._watch.entries(self.manifest["fingerprint"]))
 
     def writer(self) -> "Recorder | None":
         """The recorder, which must still be open."""
@@ -82,6 +99,7 @@ class Saving:
     def afresh(self, ledger: Ledger, temporary: bool = False) -> None:
         """Save everything to a new directory, say where, and go on there."""
         self.open(fresh_directory(temporary), same_function=False).compact(ledger)
+        self.note_state(at_once=True)
         print(
             f"surrogpu: saving to {self.directory} (pass it as directory= to resume)",
             file=sys.stderr,

@@ -125,4 +125,5 @@ def test_state_is_tensors_with_runs_first_and_nothing_lands_on_a_default_device(
         while not optimizer.done:
             trials = optimizer.ask()
             optimizer.tell(trials.ids, *problem.evaluate(trials.x))
-    assert all(leaf.is_cpu and len(leaf) == 3 for leaf in leaves(optimizer._proposer.progress[1]))
+    _, states = optimizer._proposer.team.progress()
+    assert all(leaf.is_cpu and len(leaf) == 3 for leaf in leaves(states))

@@ -207,7 +207,7 @@ def test_values_bound_to_the_function_are_part_of_it():
     for index, (first, other) in enumerate(pairs):
         for budget in (4, 6):
             optimize(first, "nsga2", budget=budget, directory=f"out{index}")
-        with pytest.raises(UsageError, match="a value bound to it"):
+        with pytest.raises(UsageError, match=r"changed: function\.(k|args\[0\]\.alpha);"):
             optimize(other, "nsga2", budget=8, directory=f"out{index}")
 
 

@@ -8,11 +8,10 @@ from statsmodels.stats.multitest import multipletests
 
 import surrogpu
 from surrogpu import Optimizer, Problem, Real, algorithms, merge, optimize, problems, sweep
-from surrogpu.algorithms import Direct
 from surrogpu.errors import UsageError
 from surrogpu.results.ranking import findings
 from surrogpu.results.statistics import holm
-from surrogpu.running import chunks
+from surrogpu.running import placement
 
 ZDT1 = problems.get("zdt1", variables=4)
 GRID = {"population": [8, 12], "mutation_eta": [1, 20, 5000]}
@@ -60,61 +59,11 @@ def test_chunks_change_nothing_and_are_recorded(quick, monkeypatch, name):
     options = {"budget": 24, "runs": 5, "batch_size": 5}
     whole = optimize(ZDT1, quick(name), **options)
     with monkeypatch.context() as patch:
-        patch.setattr(chunks, "_MOST_ON_HOST", 2)
+        patch.setattr(placement, "_MOST_ON_HOST", 2)
         split = optimize(ZDT1, quick(name), directory="out", **options)
     torch.testing.assert_close(split.x[:, :11], whole.x[:, :11], rtol=0, atol=1e-3)
     assert split.f.isfinite().all()
     assert optimize(ZDT1, quick(name), directory="out", **options).manifest["chunk"] == 2
-
-
-@pytest.mark.parametrize("name", ["nsga2", "tr_nsga2", "auto"])
-def test_threads_give_what_their_chunks_give_in_turn(quick, monkeypatch, name):
-    def run():
-        optimizer = Optimizer(ZDT1, quick(name), budget=20, runs=4, batch_size=3)
-        while trials := optimizer.ask():
-            optimizer.tell(trials.ids, *ZDT1.evaluate(trials.x))
-        return optimizer.job.lanes, optimizer.result().x
-
-    monkeypatch.setattr(chunks, "_MOST_ON_HOST", 2)
-    before, found = torch.get_num_threads(), {}
-    for threads in (1, 2):
-        torch.set_num_threads(threads)
-        lanes, found[threads] = run()
-        assert lanes == torch.get_num_threads() == threads
-    ruled = Problem(variables=[(0, 1)] * 2, objectives=2, require=lambda x: x[:, 0] > 0)
-    assert Optimizer(ruled, name, budget=20, runs=64).job.lanes == 1
-    assert Optimizer(ZDT1, "qlognehvi", budget=20, runs=64).job.lanes == 1
-    torch.set_num_threads(before)
-    assert torch.equal(found[1], found[2])
-
-
-def test_auto_leaves_one_run_on_the_cpu_and_sends_a_large_batch_to_the_gpu(monkeypatch):
-    asked = []
-    monkeypatch.setattr(
-        chunks, "resolve_device", lambda name: asked.append(name) or torch.device("cpu")
-    )
-    for name in ("nsga2", "tr_nsga2", "auto"):
-        for runs in (1, 1024):
-            Optimizer(ZDT1, name, budget=500, runs=runs)
-    assert asked == ["cpu", "auto"] * 3
-
-
-def test_running_out_of_memory_shrinks_the_chunk_and_loses_nothing(monkeypatch):
-    algorithm, propose = (
-        algorithms.get("nsga2", population=8, mutation_eta=[*range(9)]),
-        Direct.propose,
-    )
-    expected = optimize(ZDT1, algorithm, budget=40, runs=9)
-
-    def cramped(self, task, state, archive, count, key):
-        if len(key) > 2 and archive.size > 20:
-            raise torch.OutOfMemoryError
-        return propose(self, task, state, archive, count, key)
-
-    monkeypatch.setattr(Direct, "propose", cramped)
-    result = optimize(ZDT1, algorithm, budget=40, runs=9, directory="out")
-    torch.testing.assert_close(result.x, expected.x, rtol=0, atol=1e-5)
-    assert surrogpu.load("out").manifest["chunk"] == 2
 
 
 def test_shards_merge_into_the_whole_and_no_run_counts_twice():

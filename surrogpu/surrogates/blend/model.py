@@ -8,13 +8,13 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from surrogpu.ops.distances import lift_anchors, lift_points
+from surrogpu.ops.linear import inverse_factor
 from surrogpu.ops.scaling import Rows
 from surrogpu.surrogates.base import Memory
 from surrogpu.surrogates.blend.evidence import CORRELATION, Logs, Sample, condition
 from surrogpu.surrogates.blend.splines import Splines
 from surrogpu.surrogates.blend.warp import Warp
 from surrogpu.surrogates.kernels import ARGUMENT_SCALE, correlate_with_slope
-from surrogpu.surrogates.kriging.likelihood import inverse_factor
 
 NOISE_IN_VARIANCE = 1e-4
 

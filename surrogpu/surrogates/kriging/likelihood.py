@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.linalg import cholesky_ex, solve_triangular
 
 from surrogpu.ops.distances import lift_anchors, lift_points
+from surrogpu.ops.linear import cholesky_inverse, cholesky_solve
 from surrogpu.ops.scaling import mean_and_deviation
 from surrogpu.ops.trees import padded
 from surrogpu.surrogates.base import Data
@@ -96,17 +97,11 @@ def factorise(correlation: Tensor, nugget: Tensor, systems: Systems) -> tuple[Fa
     return Factors(cholesky, whitened, gram_cholesky), nugget
 
 
-def inverse_factor(lower: Float[Tensor, "models size size"]) -> Float[Tensor, "models size size"]:
-    """For many right-hand sides, a product with it is faster than a triangular solve."""
-    identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
-    return solve_triangular(lower, identity, upper=False).contiguous()
-
-
 def solve(factors: Factors, nugget: Tensor, systems: Systems) -> Solution:
     """Generalised least squares."""
     cholesky, whitened, gram_cholesky = factors
     residual = solve_triangular(cholesky, systems.y.mT, upper=False)
-    coefficients = torch.cholesky_solve(whitened.mT @ residual, gram_cholesky)
+    coefficients = cholesky_solve(whitened.mT @ residual, gram_cholesky)
     residual = residual - whitened @ coefficients
     weights = solve_triangular(cholesky.mT, residual, upper=True).mT * systems.valid.unsqueeze(1)
     variance = residual.square().sum(1) / systems.valid.sum(1, keepdim=True).clamp(min=1)
@@ -152,7 +147,7 @@ def sensitivity(
 ) -> tuple[Float[Tensor, "models points points"], Float[Tensor, " models"]]:
     """P such that `misfit` changes by half the sum of dR * P, and its derivative by the log nugget."""
     weights = solution.weights / solution.variance.sum(1).sqrt()[:, None, None]
-    pull = torch.cholesky_inverse(factors.cholesky).mT.baddbmm_(weights.mT, weights, alpha=-1)
+    pull = cholesky_inverse(factors.cholesky).baddbmm_(weights.mT, weights, alpha=-1)
     return pull, 0.5 * solution.nugget * (pull.diagonal(0, 1, 2) * systems.valid).sum(1)
 
 
@@ -177,9 +172,7 @@ def held_out_errors(
     trend = solve_triangular(
         gram_cholesky, solve_triangular(cholesky.mT, whitened, upper=True).mT, upper=False
     )
-    precision = padded(
-        torch.cholesky_inverse(cholesky).baddbmm_(trend.mT, trend, alpha=-1), size, size
-    )
+    precision = padded(cholesky_inverse(cholesky).baddbmm_(trend.mT, trend, alpha=-1), size, size)
     precision.diagonal(0, 1, 2).mul_(1 + 1e-12).add_(1e-12)
     model = torch.arange(len(folds), device=folds.device)[:, None, None]
     blocks = precision[model.unsqueeze(3), folds.unsqueeze(3), folds.unsqueeze(2)]

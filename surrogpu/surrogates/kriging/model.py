@@ -18,6 +18,7 @@ from torch import Tensor
 from surrogpu.errors import UsageError
 from surrogpu.ops.devices import block_size, in_blocks
 from surrogpu.ops.distances import FAR, lift_anchors, lift_points
+from surrogpu.ops.linear import inverse_factor
 from surrogpu.ops.scaling import mean_and_deviation
 from surrogpu.ops.trees import tree_map
 from surrogpu.surrogates.base import Data, Folds, Memory, as_query
@@ -26,7 +27,6 @@ from surrogpu.surrogates.kriging.likelihood import (
     Systems,
     condition,
     held_out_errors,
-    inverse_factor,
     standardise,
 )
 from surrogpu.surrogates.kriging.trend import basis

@@ -1,4 +1,4 @@
-"""CUDA results against the CPU's. These need neither Hydra nor the test oracles."""
+"""CUDA results against the CPU's: on a card if there is one, and otherwise on the stand-in."""
 
 import pytest
 import torch
@@ -11,10 +11,8 @@ from surrogpu.ops.trees import leaves, tree_map
 from surrogpu.results.statistics import rank_sum_test
 from surrogpu.surrogates import SVR, Kriging
 
-pytestmark = [
-    pytest.mark.cuda,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"),
-]
+pytestmark = pytest.mark.usefixtures("card")
+needs_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 def assert_devices_agree(function, *inputs, atol=1e-9):
@@ -62,13 +60,12 @@ def test_surrogates(rand, surrogate, atol):
 @pytest.mark.parametrize("name", algorithms.names())
 def test_algorithms_repeat_on_the_card_and_match_the_cpu_in_distribution(quick, name):
     problem = surrogpu.problems.get("zdt1", variables=4)
+    # Enough generations for a graph, and few of BoTorch's slow rounds.
+    settings = {"generations": 9} if "generations" in dict(quick(name).walk()) else {}
+    settings, runs = ({"initial": 23}, 2) if name == "qlognehvi" else (settings, 15)
     first, again, on_cpu = (
         surrogpu.optimize(
-            problem,
-            quick(name, **{"initial": 36} if name == "qlognehvi" else {}),
-            budget=40,
-            runs=15,
-            device=device,
+            problem, quick(name, **settings), budget=24, batch_size=5, runs=runs, device=device
         )
         for device in ("cuda", "cuda", "cpu")
     )
@@ -78,6 +75,78 @@ def test_algorithms_repeat_on_the_card_and_match_the_cpu_in_distribution(quick, 
     assert rank_sum_test(*scores) > 0.001
 
 
+@pytest.mark.parametrize(
+    ("name", "problem", "settings"),
+    [
+        ("tr_nsga2", "osy", {"initial_radius": 0.2}),
+        ("tr_nsga2", "c2dtlz2", {"region": "schedule"}),
+        ("tr_nsga2", "osy", {"surrogate": "svr"}),
+        ("tr_nsga2", "c2dtlz2", {"surrogate": "kriging"}),
+        ("m2_2", "osy", {"evolution": "rvea", "surrogate": "rbf"}),
+        ("m2_2", "osy", {"evolution": "moead", "surrogate": "network"}),
+        ("m1_1", "osy", {}),
+        ("m4_2", "osy", {}),
+        ("m6", "osy", {}),
+        ("parego", "zdt1", {}),
+    ],
+)
+def test_a_search_replays_as_a_graph_with_the_eager_bits(
+    quick, monkeypatch, name, problem, settings
+):
+    def run():
+        algorithm = quick(name, generations=10, **settings)
+        return surrogpu.optimize(
+            surrogpu.problems.get(problem),
+            algorithm,
+            budget=19,
+            runs=3,
+            batch_size=5,
+            device="cuda",
+        ).x
+
+    replays, by_graph = [], replay._replay
+    monkeypatch.setattr(replay, "_replay", lambda *args: replays.append(1) or by_graph(*args))
+    graphed = run()
+    monkeypatch.setattr(replay, "FEWEST_REPLAYS", 99)
+    assert replays
+    assert torch.equal(run(), graphed)
+
+
+@pytest.mark.parametrize("name", ["auto", "nsga2", "svr_nsga2", "tr_nsga2", "gs_asm"])
+def test_a_real_study_runs_on_the_card(quick, name):
+    def simulate(design):
+        return {"u": 1 / (design["n"] != 2), "v": design["a"] - design["n"], "w": design["a"]}
+
+    variables = {
+        "a": surrogpu.Real(1, 9, log=True),
+        "n": surrogpu.Integer(0, 5),
+        "c": surrogpu.Choice(["p", "q"]),
+    }
+    problem = surrogpu.Problem(
+        simulate,
+        variables=variables,
+        objectives={"u": "max", "v": "min"},
+        constraints={"w": ">= 2"},
+        require="a > n",
+    )
+    options = {
+        "runs": 2,
+        "batch_size": 4,
+        "device": "cuda",
+        "directory": "out",
+        "start": [{"a": 3, "n": 2, "c": "p"}],
+    }
+    options["warm_start"] = [{"a": 4, "n": 1, "c": "q", "u": 1, "v": 3, "w": 4}]
+    surrogpu.optimize(problem, quick(name), budget=18, **options)
+    with surrogpu.Optimizer(problem, quick(name), budget=26, **options) as optimizer:
+        optimizer.ask(2), optimizer.ask(2), optimizer.retry()
+    result = surrogpu.optimize(problem, quick(name), budget=26, **options)
+    assert torch.equal(result.status == 2, result.x[..., 1] == 2)
+    assert torch.equal(surrogpu.load("out").x, result.x)
+
+
+@needs_a_card
+@pytest.mark.usefixtures("without_shape_checks")
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_generation_makes_no_round_trip_and_its_graph_gives_the_eager_bits(
     quick, monkeypatch, compiled

@@ -1,6 +1,7 @@
-"""Noticing that a function has changed since its values were stored."""
+"""The manifest's `function`: two hashes, which are all that a directory of 0.3.0 or earlier has."""
 
 import dis
+import hashlib
 import inspect
 import json
 from collections.abc import Callable
@@ -11,8 +12,46 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from surrogpu.evaluation.command import Command
+from surrogpu.evaluation.users_code import is_users
 
-def source_of(function: Callable[..., Any]) -> str:
+_LENGTH = 64
+
+
+def digest_of(function: Callable[..., Any] | Command, requirements: list[Any]) -> str:
+    """Of the sources, and then of the settings."""
+    callables = list(filter(callable, [function, *requirements]))
+    text = (function.source() if isinstance(function, Command) else "") + "".join(
+        map(_source_of, callables)
+    )
+    return _hashed(text) + _hashed("".join(map(_settings_of, callables)))
+
+
+def may_be(stored: str, function: Callable[..., Any] | Command, requirements: list[Any]) -> bool:
+    """Whether the stored digest fits, or cannot tell: a library's part in it differs by version."""
+    digest = digest_of(function, requirements)
+    # Before Python 3.13, code that was typed in had no source.
+    if stored[:_LENGTH] == _hashed(""):
+        stored = digest[:_LENGTH] + stored[_LENGTH:]
+    # Format 1 has only the first hash.
+    return digest.startswith(stored) or any(
+        map(_has_library_part, filter(callable, [function, *requirements]))
+    )
+
+
+def _has_library_part(function: Any) -> bool:
+    if isinstance(function, partial):
+        bound = [*function.args, *function.keywords.values()]
+        objects = [v for v in bound if hasattr(v, "__dict__") and not isinstance(v, Tensor)]
+        return any(map(_has_library_part, [function.func, *objects]))
+    return not is_users(getattr(function, "__module__", None))
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _source_of(function: Callable[..., Any]) -> str:
     """The source, if Python can find it, and the plain values bound to it."""
     bound: list[object] = []
     while isinstance(function, partial):
@@ -25,13 +64,13 @@ def source_of(function: Callable[..., Any]) -> str:
     return text + _plain_values(bound)
 
 
-def settings_of(function: Callable[..., Any]) -> str:
+def _settings_of(function: Callable[..., Any]) -> str:
     """The numbers and texts in a closure, or in the attributes of the object that is called.
 
     Lists, dicts and names with an underscore are left out: they tend to be logs and caches.
     """
     if isinstance(function, partial):
-        return settings_of(function.func)
+        return _settings_of(function.func)
     owner = getattr(function, "__self__", None if inspect.isroutine(function) else function)
     values = dict(getattr(owner, "__dict__", {}))
     if inspect.isfunction(function) and function.__closure__:
