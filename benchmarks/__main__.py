@@ -25,6 +25,7 @@ HEADLINES = [
     "svr_nsga2",
     "tr_nsga2",
     "rivals",
+    "cores",
     "workers",
     "sweeps",
 ]
@@ -32,7 +33,6 @@ SUITES = SURVEY + HEADLINES
 PEERS = [
     "torch",
     "pymoo",
-    "pygmo",
     "evox",
     "evomo",
     "botorch",
@@ -59,7 +59,7 @@ with tempfile.TemporaryDirectory() as cache:
     timing = import_module("benchmarks.timing")
     print(f"threads: {arguments.threads};", ", ".join(f"{name} {version(name)}" for name in PEERS))
     import_module("benchmarks.survey.sizes").warm_up()
-    timing.show_header()
+    print(timing.HEADER)
     for suite in arguments.suites or (SURVEY if arguments.quick else SUITES):
         if suite in SURVEY:
             rows = import_module(f"benchmarks.survey.{suite}").rows(arguments.quick)

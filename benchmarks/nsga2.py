@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 import surrogpu
+from benchmarks import apart
 from benchmarks.timing import Row, seconds, timed
 
 VARIABLES, POPULATION, GENERATIONS, RUNS = 10, 100, 150, 128
@@ -26,12 +27,9 @@ def with_pymoo(eliminate_duplicates: bool = False) -> None:
     minimize(get_problem("zdt1", n_var=VARIABLES), algorithm, ("n_gen", GENERATIONS), seed=0)
 
 
-def with_pygmo() -> None:
-    import pygmo
-
-    population = pygmo.population(pygmo.zdt(1, VARIABLES), POPULATION, seed=0)
-    search = pygmo.nsga2(gen=GENERATIONS - 1, m=1 / VARIABLES, eta_c=20, eta_m=20, seed=0)
-    pygmo.algorithm(search).evolve(population)
+def pygmo_seconds() -> float:
+    settings = {"m": 1 / VARIABLES, "eta_c": 20, "eta_m": 20}
+    return apart.pygmo("evolve", "nsga2", VARIABLES, 2, POPULATION, GENERATIONS, settings)
 
 
 def tensorised(library: str, runs: int, device: str = "cpu") -> Callable[[int], None]:
@@ -63,9 +61,8 @@ def tensorised(library: str, runs: int, device: str = "cpu") -> Callable[[int], 
 
 def tensorised_times(
     batches: tuple[int, ...], generations: int, device: str = "cpu"
-) -> dict[str, float]:
+) -> Iterator[tuple[str, float]]:
     """Seconds per run of each set-up that works, compiling apart."""
-    times = {}
     for library in ("evox", "evomo"):
         for runs in batches:
             label = f"{library}, compiled" + (f", vmap over {runs}" if runs > 1 else "")
@@ -74,22 +71,22 @@ def tensorised_times(
                 run = tensorised(library, runs, device)
                 run(3)
                 repeats = 5 if runs == 1 else 1
-                times[label] = (
-                    min(timed(lambda run=run: run(generations))[0] for _ in range(repeats)) / runs
+                yield (
+                    label,
+                    min(timed(lambda run=run: run(generations))[0] for _ in range(repeats)) / runs,
                 )
             except Exception as error:  # A peer's failure must not hide the other rows.
                 print(
                     f"{label} failed: {type(error).__name__}: {str(error)[:300]}", file=sys.stderr
                 )
-    return times
 
 
 def rows() -> Iterator[Row]:
     eager = seconds(lambda: ours(RUNS, False)) / RUNS
     compiled = seconds(lambda: ours(RUNS, True)) / RUNS
     pymoo = seconds(with_pymoo, 5)
-    peers = [("pymoo", pymoo, 40), ("pygmo", seconds(with_pygmo, 9), 4)]
-    times = tensorised_times((1, 16, RUNS), GENERATIONS - 1)
+    peers = [("pymoo", pymoo, 40), ("pygmo", pygmo_seconds(), 4)]
+    times = dict(tensorised_times((1, 16, RUNS), GENERATIONS - 1))
     print("EvoX and EvoMO, seconds per run:", times, file=sys.stderr)
     peers.append((*min(times.items(), key=lambda entry: entry[1]), 4))
     for mode, time in (("default", eager), ("compile=True", compiled)):

@@ -1,11 +1,17 @@
 """Timing, and the rows that every benchmark reports."""
 
+__lazy_modules__ = ["torch"]
+
 import statistics
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+
+HEADER = (
+    "| what | surrogpu | peak | peer | its figure | ratio | target |\n|---|---|---|---|---|---|---|"
+)
 
 
 def _figure(value: float) -> str:
@@ -49,12 +55,6 @@ class Row(NamedTuple):
 
 def show(row: Row) -> None:
     print("|", " | ".join(row.cells()), "|", flush=True)
-
-
-def show_header() -> None:
-    print(
-        "| what | surrogpu | peak | peer | its figure | ratio | target |\n|---|---|---|---|---|---|---|"
-    )
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

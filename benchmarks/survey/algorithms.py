@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cache, partial
 
-import pygmo
 from pymoo.algorithms.moo.moead import ParallelMOEAD
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.algorithms.moo.nsga3 import NSGA3
@@ -14,6 +13,7 @@ from pymoo.problems import get_problem
 from pysamoo.algorithms.ssansga2 import SSANSGA2
 
 import surrogpu
+from benchmarks import apart
 from benchmarks.quality.peers import gp_sampler
 from benchmarks.rivals import botorch_parego
 from benchmarks.survey.sizes import FACTORS, ODD, Size, Work, against, cost, sizes
@@ -41,14 +41,10 @@ def job(name: str, size: Size) -> tuple[Algorithm, int]:
     return algorithm, first + batch * (ROUNDS if algorithm.uses_models else GENERATIONS - 1)
 
 
-def _by_pygmo(kind: type, size: Size, **settings: object) -> None:
-    problem = (
-        pygmo.zdt(1, size.variables)
-        if size.objectives == 2
-        else pygmo.dtlz(2, size.variables, size.objectives)
+def _by_pygmo(kind: str, size: Size, **settings: object) -> float:
+    return apart.pygmo(
+        "evolve", kind, size.variables, size.objectives, size.points, GENERATIONS, settings
     )
-    search = pygmo.algorithm(kind(gen=GENERATIONS - 1, seed=0, **settings))
-    search.evolve(pygmo.population(problem, size.points, seed=0))
 
 
 def _peers(name: str, size: Size, budget: int) -> dict[str, Work]:
@@ -67,7 +63,7 @@ def _peers(name: str, size: Size, budget: int) -> dict[str, Work]:
         "random": [("pymoo", by_pymoo(RandomSearch, 100), True)],
         "nsga2": [
             ("pymoo", by_pymoo(NSGA2, size.points, eliminate_duplicates=False), True),
-            ("pygmo", partial(_by_pygmo, pygmo.nsga2, size, m=1 / size.variables), plain and small),
+            ("pygmo", partial(_by_pygmo, "nsga2", size, m=1 / size.variables), plain and small),
         ],
         "nsga3": [("pymoo", by_pymoo(NSGA3, directions, eliminate_duplicates=False), small)],
         "rvea": [("pymoo", by_pymoo(RVEA, directions, eliminate_duplicates=False), small)],
@@ -75,9 +71,7 @@ def _peers(name: str, size: Size, budget: int) -> dict[str, Work]:
             ("pymoo", by_pymoo(ParallelMOEAD, directions), plain and small),
             (
                 "pygmo",
-                partial(
-                    _by_pygmo, pygmo.moead, size._replace(points=len(directions)), neighbours=19
-                ),
+                partial(_by_pygmo, "moead", size._replace(points=len(directions)), neighbours=19),
                 plain and small,
             ),
         ],
@@ -109,7 +103,10 @@ def _peers(name: str, size: Size, budget: int) -> dict[str, Work]:
 
 @cache
 def _peer_seconds(name: str, size: Size, budget: int) -> dict[str, float]:
-    return {peer: cost(work)[0] for peer, work in _peers(name, size, budget).items()}
+    return {
+        peer: work() if peer == "pygmo" else cost(work)[0]
+        for peer, work in _peers(name, size, budget).items()
+    }
 
 
 def _sizes(name: str, quick: bool) -> Iterator[Size]:

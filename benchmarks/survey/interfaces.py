@@ -14,13 +14,13 @@ import surrogpu
 from benchmarks.survey.algorithms import MAIN, job
 from benchmarks.survey.sizes import NO_OVERHEAD, ODD, Size, against, cost
 from benchmarks.timing import Row, timed
-from surrogpu.cli import experiment
 from surrogpu.cli.main import main
+from surrogpu.running.many import Schedule
 
 
 def _by_command(words: list[str]) -> float:
     """Seconds in the job itself, without reading the config, scoring and the report."""
-    spent, run_jobs = [], experiment._run_jobs
+    spent, run_jobs = [], Schedule.run
 
     def clocked(*arguments: object) -> None:
         spent.append(timed(lambda: run_jobs(*arguments))[0])
@@ -31,7 +31,7 @@ def _by_command(words: list[str]) -> float:
         with (
             tempfile.TemporaryDirectory() as folder,
             patch.object(sys, "argv", ["surrogpu", *words, f"directory={folder}"]),
-            patch.object(experiment, "_run_jobs", clocked),
+            patch.object(Schedule, "run", clocked),
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),
             suppress(StopIteration),

@@ -6,7 +6,6 @@ from itertools import cycle
 
 import moocore
 import numpy as np
-import pygmo
 import torch
 from botorch.utils.sampling import draw_sobol_samples
 from evox.operators.crossover import simulated_binary
@@ -21,11 +20,12 @@ from pymoo.problems import get_problem
 from pymoo.util.ref_dirs import get_reference_directions
 from sklearn.cluster import KMeans
 
+from benchmarks import apart
 from benchmarks.survey.sizes import NO_OVERHEAD, Size, Work, against, sizes
 from benchmarks.timing import Row
 from surrogpu import ops
 
-type Contest = tuple[Work, dict[str, Work]]
+type Contest = tuple[Work, dict[str, Work | float]]
 
 
 def front_rank(size: Size) -> Contest:
@@ -50,14 +50,14 @@ def crowding_distance(size: Size) -> Contest:
     f = size.sample()[1]
     one, rank = f[0].numpy(), ops.front_rank(f)
 
-    def by_front(function: Work) -> list[np.ndarray]:
-        fronts = (one[rank[0].numpy() == index] for index in range(int(rank[0].max()) + 1))
-        return [function(front) for front in fronts if len(front) > 2]
-
-    peers = {"pygmo": pygmo.crowding_distance, "pymoo": calc_crowding_distance}
-    return partial(ops.crowding_distance, f, rank), {
-        name: partial(by_front, function) for name, function in peers.items()
+    fronts = [
+        front for index in rank[0].unique() if len(front := one[(rank[0] == index).numpy()]) > 2
+    ]
+    peers = {
+        "pygmo": apart.pygmo("call", "crowding_distance", [front.tolist() for front in fronts]),
+        "pymoo": lambda: [calc_crowding_distance(front) for front in fronts],
     }
+    return partial(ops.crowding_distance, f, rank), peers
 
 
 def select_survivors(size: Size) -> Contest:
@@ -70,7 +70,7 @@ def select_survivors(size: Size) -> Contest:
         )
     }
     if not size.constraints and size.points < 10_000:
-        peers["pygmo"] = partial(pygmo.select_best_N_mo, f[0].numpy(), count)
+        peers["pygmo"] = apart.pygmo("call", "select_best_N_mo", [f[0].tolist()], count)
     return partial(ops.select_survivors, f, ops.total_violation(g), count), peers
 
 

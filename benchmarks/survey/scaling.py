@@ -1,4 +1,4 @@
-"""How time grows with the runs and the budget, what a second thread gives, and start-up."""
+"""How time grows with the runs and the budget, and start-up."""
 
 import os
 import subprocess
@@ -7,15 +7,11 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 
-import torch
-
 import surrogpu
 from benchmarks.survey.algorithms import MAIN, job
 from benchmarks.survey.sizes import NO_OVERHEAD, Size, cost
 from benchmarks.timing import Row, seconds, timed
 from surrogpu.running.job import WORTH_COMPILING
-
-LARGE_BATCHES = {"nsga2": 2048, "svr_nsga2": 256, "tr_nsga2": 128, "auto": 256}
 
 
 def _seconds(name: str, runs: int, stretch: int = 1) -> float:
@@ -35,18 +31,6 @@ def _growth(quick: bool) -> Iterator[Row]:
         yield Row(
             f"{name}, ten times the budget", "s", long, "ten times the short", 10 * short, 1 / 1.1
         )
-
-
-def _threads(quick: bool) -> Iterator[Row]:
-    before = torch.get_num_threads()
-    for name, runs in list(LARGE_BATCHES.items())[: 1 if quick else None]:
-        times = []
-        for threads in (1, 2) * (1 if quick else 2):
-            torch.set_num_threads(threads)
-            times.append(_seconds(name, runs))
-        one, two = min(times[::2]), min(times[1::2])
-        yield Row(f"{name}, {runs:,} runs on two threads", "s", two, "one thread", one, 1.6)
-    torch.set_num_threads(before)
 
 
 def _python(*arguments: str, **variables: str) -> None:
@@ -81,5 +65,5 @@ def _start_up(quick: bool) -> Iterator[Row]:
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    for part in (_growth, _threads, _start_up):
+    for part in (_growth, _start_up):
         yield from part(quick)

@@ -15,6 +15,7 @@ type Correlation = Literal["gaussian", "matern52", "matern32"]
 _LOG2_E = math.log2(math.e)
 # Correlations stop at 2^-100, so that no denormals appear. exp2 is the CPU's fastest exponential.
 _SMALLEST_EXPONENT = -100.0
+_LARGEST_SQUARE = _SMALLEST_EXPONENT**2
 # What to multiply the squared distance by, so that each formula below starts from its argument.
 ARGUMENT_SCALE = {
     "gaussian": -0.5 * _LOG2_E,
@@ -36,7 +37,7 @@ def correlate_with_slope(kind: Correlation, argument: Tensor) -> tuple[Tensor, T
         correlation = correlate(kind, argument)
         return correlation, correlation, 1.0
     # The floor keeps the root's gradient finite at a training point.
-    squared = argument.clamp_(1e-30, _SMALLEST_EXPONENT**2)
+    squared = argument.clamp_(1e-30, _LARGEST_SQUARE)
     # On a CPU, rsqrt and a product take half the time of sqrt.
     exponent = torch.addcmul(squared.new_zeros(()), squared.rsqrt(), squared, value=-1)
     decay = exponent.exp2()

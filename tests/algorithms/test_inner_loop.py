@@ -10,6 +10,7 @@ from surrogpu import algorithms, ops
 from surrogpu.ops import devices, fusion
 from surrogpu.ops.random import words
 from surrogpu.running.job import Job, Options
+from surrogpu.surrogates import kernels
 
 
 def test_both_ways_of_sorting_give_the_same_run(monkeypatch):
@@ -89,6 +90,15 @@ class TestWithCompiler:
                 ops.select_survivors(rand(runs, points, 3), rand(runs, points).round(), count)
             counts.append(len(compilations))
         assert 0 < counts[0] == counts[-1]
+
+    @pytest.mark.parametrize("kind", ["gaussian", "matern52", "matern32"])
+    def test_each_correlation_compiles_whole(self, compilations, rand, kind):
+        argument = rand(3, 5, 7) * kernels.ARGUMENT_SCALE[kind]
+        with fusion.compiling(True):
+            assert torch.equal(
+                kernels._fused_correlate(kind, argument.clone()), kernels.correlate(kind, argument)
+            )
+        assert compilations
 
     def test_no_stride_of_a_random_stream_becomes_an_index(self, compilations):
         """Inductor folds arithmetic on a bare counter into a 32-bit index, which Triton then refuses."""

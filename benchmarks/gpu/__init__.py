@@ -1,0 +1,1 @@
+"""The visit to a CUDA device: `scripts/gpu`."""
