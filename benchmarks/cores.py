@@ -53,10 +53,10 @@ def _jobs() -> Iterator[tuple[str, Any, Any, dict[str, int]]]:
         if name == "qlognehvi":
             yield name, zdt1, algorithm.replace(initial=22), {"budget": 23, "runs": 8}
             continue
-        if algorithm.uses_models and name != "auto":
-            algorithm = algorithm.replace(initial=100)
         if name == "krvea":
             algorithm = algorithm.replace(training_points=100)
+        elif name != "auto" and "initial" in dict(algorithm.walk()):
+            algorithm = algorithm.replace(initial=100)
         yield name, zdt1, algorithm, {"budget": BUDGETS.get(name, 142), "runs": RUNS}
     own = surrogpu.Problem(
         zdt1.function, variables=[(0, 1)] * 10, objectives=2, require=lambda x: x[:, 1] < 0.9
@@ -79,6 +79,22 @@ def _outside_the_shares(job: Any) -> tuple[float, float]:
     with patch.object(Share, "propose", clocked):
         whole = timed(partial(job, cores=1))[0]
     return whole, whole - sum(inside)
+
+
+def _ceiling() -> Iterator[Row]:
+    """What this machine gives two processes that share nothing."""
+
+    def slowest(processes: int, *job: object) -> float:
+        command = [sys.executable, "-m", __name__, *map(str, job), "1"]
+        running = [
+            subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | ONE_THREAD)
+            for _ in range(processes)
+        ]
+        return max(float(process.communicate()[0]) for process in running)
+
+    for name, budget in (("nsga2", 30_000), ("auto", 45)):
+        two, one = (min(slowest(n, name, budget, RUNS // n) for _ in range(2)) for n in (2, 1))
+        yield Row(f"{name}, as two separate programs of half the runs", "s", two, "one core", one)
 
 
 def _two_cores() -> Iterator[Row]:
@@ -117,8 +133,8 @@ def _busy() -> Iterator[Row]:
             command = [sys.executable, "-m", __name__, *map(str, job)]
             pairs = [
                 [
-                    float(subprocess.check_output(command, env=env))
-                    for env in (default, default | ONE_THREAD)
+                    float(subprocess.check_output([*command, cores], env=env))
+                    for env, cores in ((default, "0"), (default | ONE_THREAD, "1"))
                 ]
                 for _ in range(3)
             ]
@@ -134,13 +150,14 @@ def _busy() -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
+    yield from _ceiling()
     yield from _two_cores()
     yield from _busy()
 
 
 if __name__ == "__main__":
-    name, budget, runs = sys.argv[1:]
-    job = partial(surrogpu.optimize, surrogpu.problems.get("zdt1"), name)
+    name, budget, runs, cores = sys.argv[1:]
+    job = partial(surrogpu.optimize, surrogpu.problems.get("zdt1"), name, cores=int(cores) or None)
     job(budget=4)
     began = time.perf_counter()
     job(budget=int(budget), runs=int(runs))

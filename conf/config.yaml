@@ -3,6 +3,7 @@ defaults:
   - _self_
   - problem: null
   - algorithm: null
+  - override hydra/sweeper: surrogpu_jobs
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -41,6 +42,7 @@ lost_retries: null
 failure_streak: null
 retry_failed: null
 time_limit: null
+timeout: null
 start: null
 warm_start: null
 same_function: null
@@ -49,9 +51,6 @@ file: null
 correct: null
 
 hydra:
-  callbacks:
-    failures:
-      _target_: surrogpu.cli.jobs.FailureWatch
   job:
     name: surrogpu
     chdir: false
@@ -66,14 +65,14 @@ hydra:
     template: |
       surrogpu: surrogate-assisted multi-objective optimisation
 
-        python -m surrogpu problem=beam.yaml budget=200 workers=4 directory=out/beam
-        python -m surrogpu ask problem=lab.yaml budget=40 count=4 directory=out/lab
-        python -m surrogpu tell file=out/lab/ask-001.csv directory=out/lab
-        python -m surrogpu report directory=out/lab
-        python -m surrogpu merge directory=out/sweep
-        python -m surrogpu +experiment=zdt
-        python -m surrogpu problem=osy algorithm=tr_nsga2 budget=500 runs=11 directory=out/osy
-        python -m surrogpu problem=dtlz2 problem.variables=12 algorithm=svr_nsga2 algorithm.generations=3
+        surrogpu problem=beam.yaml budget=200 workers=4 directory=out/beam
+        surrogpu ask problem=lab.yaml budget=40 count=4 directory=out/lab
+        surrogpu tell file=out/lab/ask-001.csv directory=out/lab
+        surrogpu report directory=out/lab
+        surrogpu merge directory=out/sweep
+        surrogpu +experiment=zdt
+        surrogpu problem=osy algorithm=tr_nsga2 budget=500 runs=11 directory=out/osy
+        surrogpu problem=dtlz2 problem.variables=12 algorithm=svr_nsga2 algorithm.generations=3
 
       $APP_CONFIG_GROUPS
       Options (null is the default: budget=500 for built-in problems, runs=1, seed=0, device=auto, compile=auto):

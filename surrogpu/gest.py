@@ -1,5 +1,7 @@
 """surrogpu as a gest-api generator, for Xopt, libEnsemble and optimas. It needs that package."""
 
+import math
+import os
 from typing import Any
 
 import gest_api
@@ -7,6 +9,7 @@ import torch
 from gest_api import vocs as gest
 
 from surrogpu.errors import UsageError
+from surrogpu.evaluation.outcome import plain
 from surrogpu.problems import Choice, Integer, Limit, Problem, Real
 from surrogpu.running.optimizer import Optimizer
 
@@ -46,9 +49,34 @@ class Generator(gest_api.Generator):
         )
         if options.get("runs", 1) != 1:
             raise UsageError("a generator makes one run; leave out runs")
-        self.optimizer = Optimizer(problem, *arguments, **options)
-        # No driver is working on what an earlier process left pending.
-        self._unsent = self.optimizer.pending()
+        self._problem, self._arguments, self._options = problem, arguments, options
+        self._optimizer: Optimizer | None = None
+        self._process = os.getpid()
+        # What a driver is working on. Nobody is on what an earlier process left pending.
+        self._sent: set[int] = set()
+        if options.get("directory"):
+            # A driver may work on a copy or in a fork, and whichever does must find the directory free.
+            self.optimizer.close()
+            self._optimizer = None
+        else:
+            self._optimizer = self.optimizer
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The one behind this generator. It opens the directory when it is first needed."""
+        if not self._optimizer or (self._optimizer.directory and self._process != os.getpid()):
+            self._optimizer = Optimizer(self._problem, *self._arguments, **self._options)
+            self._process = os.getpid()
+        return self._optimizer
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy goes on from the directory, if there is one."""
+        if self._optimizer and (directory := self._optimizer.directory):
+            return self.__dict__ | {
+                "_optimizer": None,
+                "_options": self._options | {"directory": directory},
+            }
+        return self.__dict__
 
     def _validate_vocs(self, vocs: gest.VOCS) -> None:
         if vocs.has_contextual_variables:
@@ -59,14 +87,15 @@ class Generator(gest_api.Generator):
     def suggest(self, num_points: int | None = None) -> list[dict[str, Any]]:
         """Exactly that many designs, or a `ValueError` if the budget or the space has fewer left."""
         optimizer, constants = self.optimizer, self.vocs.constants
-        wanted = (
-            (len(self._unsent) or optimizer.default_count()) if num_points is None else num_points
-        )
-        if wanted > len(self._unsent):
-            self._unsent = self._unsent.join(optimizer.ask(wanted - len(self._unsent)))
-        if num_points is not None and not 0 <= wanted <= len(self._unsent):
-            raise UsageError(f"{len(self._unsent)} designs are left, not {wanted}; ask for fewer")
-        trials, self._unsent = (self._unsent.take(s) for s in (slice(wanted), slice(wanted, None)))
+        unsent = optimizer.pending()
+        unsent = unsent.take(~torch.isin(unsent.ids, unsent.ids.new_tensor([*self._sent])))
+        wanted = (len(unsent) or optimizer.default_count()) if num_points is None else num_points
+        if wanted > len(unsent):
+            unsent = unsent.join(optimizer.ask(wanted - len(unsent)))
+        if num_points is not None and not 0 <= wanted <= len(unsent):
+            raise UsageError(f"{len(unsent)} designs are left, not {wanted}; ask for fewer")
+        trials = unsent.take(slice(wanted))
+        self._sent.update(trials.ids.tolist())
         return [
             design | {name: part.value for name, part in constants.items()} | {"_id": identity}
             for identity, design in zip(trials.ids.tolist(), trials.designs, strict=True)
@@ -74,11 +103,26 @@ class Generator(gest_api.Generator):
 
     def ingest(self, results: list[dict[str, Any]]) -> None:
         """Those without an `_id` are imported, and cost none of the budget."""
-        if imported := [result for result in results if "_id" not in result]:
-            self.optimizer.add(imported)
-        own = [dict(result) for result in results if "_id" in result]
-        self.optimizer.tell([result.pop("_id") for result in own], own)
-        self._unsent = self._unsent.take(torch.isin(self._unsent.ids, self.optimizer.pending().ids))
+        optimizer, own, imported = self.optimizer, {}, []
+        blank = dict.fromkeys(optimizer.job.problem.schema.outputs, math.nan)
+        for result in map(dict, results):
+            # Xopt's rows come from a DataFrame, where NaN stands for a missing cell.
+            identity, error = (plain(result.pop(key, None)) for key in ("_id", "xopt_error"))
+            cause = str(result.pop("xopt_error_str", "")).strip().rpartition("\n")[2]
+            result |= blank if error is True or error == 1 else {}
+            if identity is None or identity != identity:
+                imported.append(result | {"cause": cause} if error == 1 else result)
+            elif int(identity) in own:
+                raise UsageError(f"id {int(identity)} is given twice; give each id once")
+            else:
+                own[int(identity)] = result, cause if error == 1 else None
+        if imported:
+            optimizer.add(imported)
+        told = {identity: result for identity, (result, cause) in own.items() if cause is None}
+        optimizer.tell(list(told), list(told.values()))
+        for identity in own.keys() - told.keys():
+            optimizer.fail(identity, own[identity][1] or "failed")
+        self._sent -= own.keys()
 
     def finalize(self) -> None:
         """Free the directory. `optimizer.result()` has the result."""

@@ -1,4 +1,9 @@
+import copy
+import subprocess
+import sys
+
 import gest_api
+import pandas as pd
 import pytest
 from gest_api.vocs import VOCS
 
@@ -50,3 +55,35 @@ def test_counts_are_exact_and_a_resume_hands_out_what_was_pending():
         generator.ingest([measured(first[0]) | {"_id": 99}])
     with pytest.raises(ValueError, match="MINIMIZE or MAXIMIZE"):
         Generator(vocs(objectives={"gain": "EXPLORE"}), budget=5)
+
+
+@pytest.mark.parametrize("directory", [None, "out"])
+@pytest.mark.parametrize("begun", [False, True])
+def test_a_copy_goes_on_where_the_original_was(directory, begun):
+    original = Generator(vocs(), budget=4, directory=directory)
+    sent = original.suggest(2) if begun else []
+    generator = copy.deepcopy(original)
+    sent += generator.suggest(4 - len(sent))
+    assert [point["_id"] for point in sent] == [0, 1, 2, 3]
+    failure = {"xopt_error": True, "xopt_error_str": "Traceback\nValueError: mesh"}
+    rows = pd.DataFrame([sent[0] | failure, *map(measured, sent[1:])]).astype({"_id": float})
+    generator.ingest(rows.to_dict("records"))
+    result = generator.optimizer.result()
+    assert result.status.tolist() == [[2, 1, 1, 1]]
+    assert result.causes == {(0, 0): "ValueError: mesh"}
+
+
+def test_a_fork_finds_the_directory_free():
+    script = """
+import os
+from gest_api.vocs import VOCS
+from surrogpu.gest import Generator
+
+generator = Generator(VOCS(variables={"x": [0, 1]}, objectives={"y": "MINIMIZE"}), budget=9, directory="out")
+if not os.fork():
+    generator.ingest([point | {"y": 1} for point in generator.suggest(3)])
+    os._exit(0)
+os.wait()
+print(generator.optimizer.finished)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "3\n"

@@ -1,7 +1,11 @@
+import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -34,12 +38,13 @@ def test_loading_gpytorch_during_a_search_leaves_no_inference_tensor_in_it():
     assert python("-c", script).strip() == "0"
 
 
+def copy_of_the_project(folder):
+    ignored = shutil.ignore_patterns(".*", "out", "build", "wheels", "*.egg-info")
+    return shutil.copytree(ROOT, folder / "source", ignore=ignored)
+
+
 def test_a_wheel_built_from_the_sdist_runs_from_any_folder(tmp_path):
-    source = shutil.copytree(
-        ROOT,
-        tmp_path / "source",
-        ignore=shutil.ignore_patterns(".*", "out", "build", "wheels", "*.egg-info"),
-    )
+    source = copy_of_the_project(tmp_path)
     python("-m", "build", "--no-isolation", "--outdir", "dist", source)
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), "installed", "zip")
     # The working folder comes first on the path, ahead of the checkout.
@@ -56,3 +61,31 @@ def test_a_wheel_built_from_the_sdist_runs_from_any_folder(tmp_path):
         cwd="installed",
     )
     assert Path("study/report.html").is_file()
+
+
+def test_the_readmes_commands_work_in_a_checkout(tmp_path):
+    """The new environment borrows this one's libraries, but not its surrogpu."""
+    checkout = copy_of_the_project(tmp_path)
+    python("-m", "venv", "env")
+    next(Path("env/lib").glob("*/site-packages")).joinpath("borrowed.pth").write_text(
+        sysconfig.get_path("purelib")
+    )
+    environment = os.environ | {"PATH": f"{tmp_path}/env/bin{os.pathsep}{os.environ['PATH']}"}
+    # pip reads this variable the other way round.
+    environment |= {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}
+    lines = [line.partition("#")[0] for line in (ROOT / "README.md").read_text().splitlines()]
+    install, zdt = (
+        next(line for line in lines if line.startswith(start)) for start in ("pip ", "surrogpu +")
+    )
+    small = f"{zdt} problem=zdt1 budget=20 runs=2 directory={tmp_path}/"
+    script = f"{install} && {small}a && python -m {small}b && cd .. && python -m {small}c"
+    subprocess.run(script, shell=True, cwd=checkout, env=environment, check=True)
+    assert len(list(tmp_path.glob("[abc]/report.html"))) == 3
+
+
+@pytest.mark.parametrize("arguments", [["-c", "import surrogpu"], ["-m", "surrogpu", "--help"]])
+def test_starting_loads_no_heavy_library(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True
+    )
+    assert not {"torch", "numpy", "pandas"} & set(done.stderr.split())

@@ -1,14 +1,12 @@
 """The jobs of a Hydra multirun: their folders, their share of a machine, and their failures."""
 
-__lazy_modules__ = ["torch"]
+__lazy_modules__ = ["torch", "surrogpu.cli.finished"]
 
 import atexit
 import hashlib
 import os
 import re
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,10 +17,11 @@ from typing import Any
 import filelock
 import torch
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.experimental.callback import Callback
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
+from surrogpu.cli.finished import note_finished
 from surrogpu.errors import ERROR_FILE, UsageError
 
 _LONGEST_NAME = 255
@@ -44,7 +43,8 @@ def expected_folders(sweep: Path) -> list[Path]:
     recorded: Any = OmegaConf.to_container(OmegaConf.load(sweep / "multirun.yaml"))
     if recorded["hydra"]["job"]["name"] != "surrogpu":
         return []
-    overrides = OverridesParser.create().parse_overrides(recorded["hydra"]["overrides"]["task"])
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+    overrides = parser.parse_overrides(recorded["hydra"]["overrides"]["task"])
     return [
         sweep / job_folder(job)
         for jobs in BasicSweeper.split_arguments(overrides, None)
@@ -70,6 +70,7 @@ def as_job(hydra: Any, settings: dict[str, Any]) -> Iterator[None]:
     """Point the settings at the job's own folder. A failure is shown at once, and kept there."""
     sweep = Path(str(settings["directory"])).expanduser()
     folder = sweep / job_folder(hydra.overrides.task)
+    given = dict(settings)
     settings["directory"] = str(folder)
     (folder / ERROR_FILE).unlink(missing_ok=True)
     launcher = hydra.launcher["_target_"]
@@ -87,32 +88,5 @@ def as_job(hydra: Any, settings: dict[str, Any]) -> Iterator[None]:
                 # Hydra hands the error over as a value, so the process would end as a success.
                 atexit.register(os._exit, 1)
             raise
-
-
-class FailureWatch(Callback):
-    """Shows the failures of jobs whose output goes to a scheduler's log, as they happen."""
-
-    def __init__(self) -> None:
-        self._shown: set[tuple[Path, int]] = set()
-
-    def _news(self, sweep: Path) -> Iterator[str]:
-        for path in sweep.glob(f"*/{ERROR_FILE}"):
-            with suppress(OSError):
-                version, text = (path, path.stat().st_mtime_ns), path.read_text(encoding="utf-8")
-                if text and version not in self._shown:
-                    self._shown.add(version)
-                    yield f"surrogpu: {path.parent} failed: {text}"
-
-    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        """Watch from a thread, until the process ends."""
-        if "submitit" not in config.hydra.launcher["_target_"]:
-            return
-        sweep = Path(config.hydra.sweep.dir).expanduser().absolute()
-        list(self._news(sweep))
-
-        def watch() -> None:
-            while True:
-                time.sleep(1)
-                print(*self._news(sweep), sep="", end="", file=sys.stderr, flush=True)
-
-        threading.Thread(target=watch, daemon=True).start()
+    if "submitit" in launcher:
+        note_finished(folder, given)

@@ -28,9 +28,9 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = (_PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent) / "conf"
 _GROUPS = ("algorithm", "problem", "experiment")
 _PATHS = ("directory", "start", "warm_start", "file")
-_OF_PROBLEM_FILES = {"start", "warm_start", "same_function"}
+_OF_PROBLEM_FILES = {"start", "warm_start", "correct", "same_function"}
 _OF_RUNNING = {"workers", "asynchronous", "retries", "lost_retries", "failure_streak"}
-_OF_RUNNING |= {"retry_failed", "time_limit"}
+_OF_RUNNING |= {"retry_failed", "time_limit", "timeout"}
 # The options that only some actions take.
 _ACTIONS = {
     "run": _OF_PROBLEM_FILES | _OF_RUNNING,
@@ -51,10 +51,8 @@ def _mistakes_as_one_line() -> Iterator[None]:
     except RuntimeError as error:
         # submitit's error for a job that Slurm ended.
         if type(error).__name__ == "UncompletedJobError":
-            error = OutageError(
-                f"{str(error).splitlines()[0]} Others may still run; once they have ended, the "
-                f"same command does what is missing"
-            )
+            cause = " ".join(str(error).splitlines()[:2])
+            error = OutageError(f"{cause}; the same command does what is missing")
         if not isinstance(error, OutageError):
             raise
         print(f"surrogpu: {error}", file=sys.stderr)
@@ -117,7 +115,9 @@ def _prepared(arguments: list[str]) -> Iterator[str]:
         if not previous and re.fullmatch(r"\w+", argument):
             yield f"action={argument}"
         elif key == "problem" and value.lower().endswith((".yaml", ".yml")):
-            yield f"++problem.file={_quoted(value)}"
+            many = {"-m", "--multirun"} & set(arguments) and not Path(value).expanduser().exists()
+            files = re.split(r"(?i)(?:(?<=\.yaml)|(?<=\.yml)),", value) if many else [value]
+            yield f"++problem.file={','.join(map(_quoted, files))}"
         elif key in _PATHS and value and not value.startswith(("'", '"')):
             yield f"{key}={_quoted(value)}"
         elif assigns and re.fullmatch(r"(algorithm|problem|sweep)\.\w+", key):

@@ -5,6 +5,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import pandas
+
 from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm
 from surrogpu.algorithms.recipes import DEFAULT
@@ -18,6 +20,7 @@ from surrogpu.running.lab import tell_sheet, write_trials
 from surrogpu.running.optimize import OF_OPTIMIZER, optimize
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.runner import Policy
+from surrogpu.sheets.files import check_new_file
 
 _PRINTED_ROWS = 20
 
@@ -67,8 +70,8 @@ def _optimizer(config: dict[str, Any], directory: Path) -> Optimizer:
 def _ask(config: dict[str, Any], directory: Path) -> None:
     numbered = (directory / f"ask-{number:03}.csv" for number in count(1))
     path = Path(config["file"] or next(path for path in numbered if not path.exists())).expanduser()
-    if config["file"] and (path.exists() or not path.parent.is_dir()):
-        raise UsageError(f"{path} exists, or its folder does not; name a new file")
+    if config["file"]:
+        check_new_file(path)
     with _optimizer(config, directory) as optimizer:
         again = config["count"] == 0
         trials = optimizer.pending() if again else optimizer.ask(config["count"])
@@ -117,9 +120,12 @@ def _run(config: dict[str, Any], directory: Path) -> None:
 
 
 def _summarise(result: Result, path: str | None = None) -> None:
-    front = result.front().to_frame()
+    front, kind = result.front().to_frame(), "front"
+    if result.goes_by_estimates():
+        front = pandas.DataFrame.from_dict(result.shortlist(), "index").rename_axis("evaluation")
+        kind = "estimated front"
     text = front.to_string(max_rows=_PRINTED_ROWS, float_format="{:.5g}".format)
-    print(f"\nThe front has {len(front)} designs:\n{text}" if len(front) else "\nNo front yet.")
+    print(f"\nThe {kind} has {len(front)} designs:\n{text}" if len(front) else "\nNo front yet.")
     print(f"Report: {result.report(path)}")
 
 

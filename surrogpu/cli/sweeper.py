@@ -1,26 +1,25 @@
-"""Ask and tell around any Hydra launcher: the body of `hydra/sweeper=surrogpu`."""
+"""Tuning any Hydra app: the body of `hydra/sweeper=surrogpu`."""
 
 import logging
 import shutil
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn
 from hydra.plugins.sweeper import Sweeper
 from omegaconf import OmegaConf
 
+from surrogpu.cli.launches import Launches
 from surrogpu.errors import OtherJob, OutageError, UsageError
-from surrogpu.evaluation.outcome import Outcome
 from surrogpu.problems import Choice, Integer, Problem, Real
-from surrogpu.results.result import load
+from surrogpu.results.result import Result, load
+from surrogpu.results.store import Store
 from surrogpu.running.optimizer import Optimizer
-from surrogpu.running.streak import Streak
+from surrogpu.running.runner import Policy, Runner
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +27,48 @@ log = logging.getLogger(__name__)
 def _variable(override: Override) -> Real | Choice:
     """As the Optuna sweeper reads them: `int(interval(..))` is an integer, and a range has its step."""
     value: Any = override.value()
-    is_log = "log" in value.tags
+    is_log = "log" in getattr(value, "tags", ())
     if override.is_interval_sweep():
         whole = isinstance(value.start, int) and isinstance(value.end, int)
         return (Integer if whole else Real)(value.start, value.end, log=is_log)
-    if not override.is_range_sweep() or value.shuffle:
+    # The search has its own order, and Hydra's would be another in each process.
+    if getattr(value, "shuffle", False):
+        value.shuffle = False
+    if not override.is_range_sweep():
         return Choice(override.sweep_string_iterator())
-    options: list[Any] = list(override.sweep_iterator())
+    if not (options := list(override.sweep_iterator())):
+        raise UsageError(f"{override.input_line} is an empty range; give an end past its start")
     if value.step == 1 and isinstance(value.start, int):
-        return Integer(options[0], options[-1], log=is_log)
+        return Integer(options[0], options[-1], log=is_log)  # type: ignore[arg-type]
     # Steps are numbered, so that they keep their order.
     return Integer(0, len(options) - 1, unit=f"steps of {value.step} from {value.start}")
+
+
+def _as_stored(
+    variables: dict[str, Any], swept: dict[str, Override], study: Path
+) -> dict[str, Any]:
+    """A study keeps the order of options that it was begun with."""
+    store = Store(study)
+    stored = store.read_manifest()["problem"]["variables"] if store.manifest_path.exists() else {}
+    return variables | {
+        key: Choice(options)
+        for key, override in swept.items()
+        if (options := stored.get(key, {}).get("choice"))
+        and sorted(options) == sorted(override.sweep_string_iterator())
+    }
+
+
+def _app(context: dict[str, Any], swept: dict[str, Override]) -> Any:
+    """What a resume checks: the main function, its config, and the swept options' own configs."""
+    config: Any = OmegaConf.to_container(context["config"])
+    del config["hydra"]
+    loader = context["hydra_context"].config_loader
+    for override in swept.values():
+        for option in loader.get_group_options(group := override.key_or_group):
+            if option in override.sweep_string_iterator():
+                found = loader.repository.load_config(f"{group}/{option}.yaml")
+                config[f"{group}/{option}"] = OmegaConf.to_container(found.config)
+    return partial(context["task_function"], config=config)
 
 
 def _named(given: Any, letter: str) -> Mapping[str, Any]:
@@ -48,27 +78,6 @@ def _named(given: Any, letter: str) -> Mapping[str, Any]:
         if isinstance(given, Mapping)
         else {f"{letter}{i + 1}": v for i, v in enumerate(listed)}
     )
-
-
-def _tell(optimizer: Optimizer, identity: int, returned: JobReturn) -> bool:
-    """Whether the trial succeeded. Outputs that come as a sequence are in the order declared."""
-    try:
-        value = returned.return_value
-    except Exception as error:
-        log.warning("Trial %d failed", identity, exc_info=error)
-        optimizer.fail(identity, Outcome.of(error).cause)
-        return False
-    names = optimizer.job.problem.schema.outputs
-    if not hasattr(value, "keys"):
-        values = list(value) if np.ndim(value) else [value]
-        if len(values) != len(names):
-            raise UsageError(
-                f"the app returned {len(values)} values, not {len(names)}; set "
-                f"hydra.sweeper.direction to a list with one entry each"
-            )
-        value = dict(zip(names, values, strict=True))
-    optimizer.tell(identity, [dict(value)])
-    return (0, identity) not in optimizer.ledger.causes
 
 
 def run_sweep(
@@ -88,6 +97,7 @@ def run_sweep(
                 cause.partition("; repeat its")[0]
                 + "; repeat its arguments, or set another hydra.sweep.dir"
             )
+        cause = cause.replace("pass same_function=True", "set hydra.sweeper.same_function=true")
         sys.exit(f"surrogpu: {cause}")
 
 
@@ -105,18 +115,22 @@ def _sweep(
 ) -> None:
     """The trials are saved under the sweep's directory, from which the same command resumes."""
     texts = [*(f"{key}={value}" for key, value in (params or {}).items()), *arguments]
-    overrides = {o.get_key_element(): o for o in OverridesParser.create().parse_overrides(texts)}
+    parser = OverridesParser.create(context["hydra_context"].config_loader)
+    overrides = {o.get_key_element(): o for o in parser.parse_overrides(texts)}
     swept = {key: override for key, override in overrides.items() if override.is_sweep_override()}
     fixed = [str(override.input_line) for key, override in overrides.items() if key not in swept]
     if not swept:
         raise UsageError("nothing is swept; give an argument such as 'lr=interval(0,1)'")
+    directory = Path(context["config"].hydra.sweep.dir)
     variables = {key: _variable(override) for key, override in swept.items()}
+    variables = _as_stored(variables, swept, directory / "surrogpu")
     steps = {
         key: list(swept[key].sweep_iterator())
         for key, variable in variables.items()
         if variable.unit
     }
     problem = Problem(
+        _app(context, swept),
         name=" ".join([context["config"].hydra.job.name, *sorted(fixed)]),
         variables=variables,
         objectives=_named(direction, "f"),
@@ -130,33 +144,22 @@ def _sweep(
             *fixed,
         ]
 
-    directory = Path(context["config"].hydra.sweep.dir)
-    launcher = Plugins.instance().instantiate_launcher(**context)
     with Optimizer(problem, directory=directory / "surrogpu", **options) as optimizer:
-        streak = Streak(optimizer.ledger, None)
-        while trials := optimizer.pending() or optimizer.ask(n_jobs):
-            ids, jobs = trials.ids.tolist(), list(map(as_overrides, trials.designs))
-            sweeper.validate_batch_is_legal(jobs)
-            for identity, returned in zip(
-                ids, launcher.launch(jobs, initial_job_idx=ids[0]), strict=True
-            ):
-                succeeded = _tell(optimizer, identity, returned)
-                streak.note(succeeded, [] if succeeded else [identity])
-            if streak.is_too_long(at_end=optimizer.done):
-                cause = optimizer.ledger.causes[0, streak.ids[-1]]
-                optimizer.retry(streak.ids)
-                raise OutageError(
-                    f"the last {len(streak.ids)} trials failed ({cause}); the same command tries them again"
-                )
+        launches = Launches(optimizer, sweeper, context, as_overrides)
+        Runner(optimizer, Policy(workers=n_jobs, asynchronous=True), lambda: None, launches).run()
         result = optimizer.result()
     front = [
-        {
-            "overrides": as_overrides(design),
-            "values": {name: design[name] for name in problem.schema.outputs},
-        }
-        for design in map(result.design, result.front().evaluation.tolist())
+        {"overrides": as_overrides(design), "values": _values(result, design)}
+        for design in result.shortlist().values()
     ]
     OmegaConf.save(OmegaConf.create({"front": front}), directory / "optimization_results.yaml")
     log.info(
         "The front has %d trials: see optimization_results.yaml and %s", len(front), result.report()
     )
+
+
+def _values(result: Result, design: dict[str, Any]) -> dict[str, float]:
+    names = [
+        name + end for name in result.schema.outputs for end in ("", "_estimate", "_estimate_std")
+    ]
+    return {name: design[name] for name in names if name in design}

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from surrogpu.errors import UsageError, unknown
-from surrogpu.evaluation.attempts import LEASE_SECONDS, Portable, call
+from surrogpu.evaluation.attempts import LEASE_SECONDS, Portable, call, checked_timeout
+from surrogpu.evaluation.numbers import solver_json
 from surrogpu.evaluation.outcome import Outcome, one_line, plain
 
 LARGEST_FILE = 16 * 2**20
@@ -63,20 +64,19 @@ class Command:
         if os.name != "posix":
             raise UsageError("a Command needs Linux or macOS; call the program from a function")
         self.arguments = _words(arguments)
-        self.here, self.output, self.timeout = Path(here).absolute(), str(output), timeout
+        self.here, self.output = Path(here).expanduser().absolute(), str(output)
+        self.timeout = checked_timeout(timeout)
         self.parse = Portable(parse) if parse else None
         codes = temporary_codes if isinstance(temporary_codes, Collection) else [temporary_codes]
         self.temporary_codes = list(codes)
         if not all(type(code) is int and code for code in self.temporary_codes):
             raise UsageError(f"temporary_codes must be exit codes other than 0, not {codes!r}")
-        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
-            raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         if Path(self.output).is_absolute() or ".." in Path(self.output).parts:
             raise UsageError(f"output must be a file in the evaluation's own folder, not {output}")
         # As Latin-1, a template in any encoding keeps its bytes.
         self.templates: dict[str, str] = {}
         if template is not None:
-            path = self.here / template
+            path = self.here / Path(template).expanduser()
             if not path.is_file() or path.stat().st_size > LARGEST_FILE:
                 raise UsageError(f"the template {path} must be a file of at most 16 MiB")
             self.templates[path.name.removesuffix(".template")] = path.read_bytes().decode(
@@ -130,7 +130,7 @@ class Command:
                 texts.append(inspect.getsource(self.parse.function))
         return "".join(texts)
 
-    def run(self, design: dict[str, Any], folder: Path) -> Outcome:
+    def run(self, design: dict[str, Any], folder: Path, timeout: float | None = None) -> Outcome:
         """Evaluate in this folder, or collect what an earlier driver started there."""
         values = {"id": folder.name, "folder": folder, "here": self.here, "python": sys.executable}
         texts = {name: str(value) for name, value in (values | design).items()}
@@ -141,7 +141,7 @@ class Command:
             "folder": str(folder),
             "arguments": [str(self._local.get(i, word)) for i, word in enumerate(arguments)],
             "files": {"input.json": json.dumps(design, indent=2)} | files,
-            "timeout": self.timeout,
+            "timeout": timeout or self.timeout,
             "lease": LEASE_SECONDS,
         }
         with subprocess.Popen(
@@ -158,12 +158,15 @@ class Command:
                 )
             finally:
                 del _running[folder]
-        if (folder / "exit.json").exists():
-            return self._collect(folder)
+        if outcome := self.collect(folder):
+            return outcome
         cause = complaint.strip().rpartition("\n")[2] or "the command was interrupted"
         return Outcome("temporary", cause=one_line(cause), detail=complaint)
 
-    def _collect(self, folder: Path) -> Outcome:
+    def collect(self, folder: Path) -> Outcome | None:
+        """What came of the command in this folder, if it has ended."""
+        if not (folder / "exit.json").exists():
+            return None
         ending = json.loads((folder / "exit.json").read_text())
         code, seconds, log = ending.get("code"), ending["seconds"], _tail(folder / "stderr.txt")
         detail = f"{log}\nIts files are in {folder}, or beside it once it is to be tried again."
@@ -194,7 +197,7 @@ class Command:
             raise FileNotFoundError(f"the command wrote no {self.output} in its folder")
         if path.stat().st_size > LARGEST_FILE:
             raise ValueError(f"{self.output} is over the limit of 16 MiB")
-        return json.loads(path.read_bytes())
+        return solver_json(path.read_bytes())
 
 
 def end_running(folder: Path) -> None:

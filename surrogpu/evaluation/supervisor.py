@@ -4,6 +4,7 @@ This is a process of its own, so the time limit holds and the ending is recorded
 dies. It reads its job as JSON on standard input, and is started by path, without the package.
 """
 
+import errno
 import json
 import os
 import signal
@@ -17,6 +18,15 @@ from typing import Any
 import filelock
 
 _GRACE_SECONDS = 2.0
+
+
+def sync(descriptor: int) -> None:
+    """Wait until a file or a folder is on the disk, on a file system that offers that."""
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:
@@ -70,7 +80,7 @@ def main() -> None:
         with (draft := folder / ".exit.draft").open("w") as file:
             json.dump(ending, file)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         draft.replace(folder / "exit.json")
 
 

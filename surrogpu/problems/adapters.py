@@ -30,22 +30,23 @@ def as_problem(problem: Any) -> Problem:
 
 
 def _from_pymoo(problem: Any) -> Problem:
-    if getattr(problem, "vars", None) or problem.xl is None or problem.xu is None:
+    kind = np.dtype(problem.vtype).kind
+    lower, upper = ([0] * problem.n_var, [1] * problem.n_var) if kind == "b" else problem.bounds()
+    if getattr(problem, "vars", None) or lower is None or upper is None:
         raise UsageError(
             "a pymoo problem needs xl and xu, and no mixed `vars`; use surrogpu.Problem"
         )
+    is_whole = kind in "biu"
 
     def function(problem: Any, x: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        designs = x.numpy().astype(int) if problem.vtype in (int, bool) else x.numpy()
+        designs = x.numpy().astype(problem.vtype) if is_whole else x.numpy()
         f, g, h = problem.evaluate(designs, return_values_of=["F", "G", "H"])
         return f, np.hstack([g, np.abs(h) - _EQUALITY_TOLERANCE])
 
     # Bound like this, the problem's own settings count when a directory is resumed.
     return Problem(
         partial(function, problem),
-        variables=list(
-            map(Integer if problem.vtype in (int, bool) else Real, problem.xl, problem.xu)
-        ),
+        variables=list(map(Integer if is_whole else Real, lower, upper)),
         objectives=problem.n_obj,
         constraints=problem.n_ieq_constr + problem.n_eq_constr,
         name=type(problem).__name__,
@@ -76,5 +77,8 @@ def _from_botorch(problem: Any) -> Problem:
         ],
         objectives=objectives,
         constraints=constraints,
+        noisy=any(
+            np.any(getattr(problem, name, None)) for name in ("noise_std", "constraint_noise_std")
+        ),
         name=type(problem).__name__,
     )

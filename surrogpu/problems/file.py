@@ -8,30 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from ruamel.yaml import YAML, YAMLError
 
 from surrogpu.errors import UsageError, unknown
 from surrogpu.evaluation.command import Command
+from surrogpu.problems.yaml_values import read_yaml
 
-LARGEST_FILE = 2**20
 _OWN_KEYS = ["name", "variables", "objectives", "constraints", "require", "noisy", "vectorised"]
-_COMMAND_KEYS = ["template", "output", "timeout", "temporary_codes", "parse"]
+_OWN_KEYS += ["failure_value", "timeout"]
+_COMMAND_KEYS = ["template", "output", "temporary_codes", "parse"]
 
 
 def problem_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The arguments of `Problem`. Paths in the file are relative to it."""
-    path = Path(path).expanduser().absolute()
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise UsageError(f"{path} is over the limit of 1 MiB for a problem file")
-        # YAML 1.2, in which 1e-3 is a number and `no` is a word.
-        content = YAML(typ="safe", pure=True).load(path)
-    except OSError as error:
-        raise UsageError(f"cannot read {path} ({error.strerror}); check the path") from None
-    except YAMLError as error:
-        reason = " ".join(str(error).split("To suppress")[0].split())
-        fix = "keep one" if "duplicate" in reason else 'quote texts such as ">= 1" and "{{name}}"'
-        raise UsageError(f"{reason}; {fix}") from None
+    content = read_yaml(path := Path(path).expanduser().absolute())
     if not isinstance(content, dict) or not {"variables", "objectives"} <= content.keys():
         raise UsageError(f"{path} must have the keys variables and objectives")
     keys = [*_OWN_KEYS, "function", "command", *(_COMMAND_KEYS if "command" in content else [])]

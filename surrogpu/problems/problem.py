@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from surrogpu.errors import UsageError
+from surrogpu.evaluation.attempts import checked_timeout
 from surrogpu.evaluation.command import Command
 from surrogpu.ops.devices import resolve_device
 from surrogpu.problems.file import problem_arguments
@@ -46,6 +47,9 @@ class Problem:
             `function` takes and return whether it is allowed. No other design is ever proposed.
         vectorised: Whether the function takes many designs at once. By default, unless named.
         noisy: Whether a design may be evaluated again.
+        failure_value: An output that equals this number, or one of these, marks a failure.
+        timeout: Seconds after which an evaluation is ended, and has failed. A function then runs
+            in a process of its own.
         device: Of the tensors that the function takes.
         name: For the results.
     """
@@ -59,10 +63,12 @@ class Problem:
         *,
         variables: Mapping[str, Any] | Sequence[Any] | Tensor | np.ndarray,
         objectives: Mapping[str, Any] | int,
-        constraints: Mapping[str, Any] | int = 0,
-        require: Requirement | Sequence[Requirement] = (),
+        constraints: Mapping[str, Any] | int | None = None,
+        require: Requirement | Sequence[Requirement] | None = None,
         vectorised: bool | None = None,
         noisy: bool = False,
+        failure_value: float | Sequence[float] | None = None,
+        timeout: float | None = None,
         device: str | torch.device = "cpu",
         name: str = "problem",
     ) -> None:
@@ -76,7 +82,8 @@ class Problem:
         if is_command and vectorised:
             raise UsageError("a command takes one design at a time; leave out vectorised")
         self.function, self.name, self.noisy = function, str(name), noisy
-        self.schema = Schema(variables, objectives, constraints)
+        self.timeout = checked_timeout(timeout)
+        self.schema = Schema(variables, objectives, constraints, failure_value)
         self.variables, self.objectives, self.constraints = self.schema.widths
         self.named = isinstance(variables, Mapping) or is_command
         self.vectorised = not self.named if vectorised is None else vectorised
@@ -87,6 +94,7 @@ class Problem:
         elif inspect.isfunction(function):
             _check_signature(function)
 
+        require = () if require is None else require
         self.require: list[Any] = list(require) if isinstance(require, list | tuple) else [require]
         self.excess = Requirements(self.require, self._convention)
         self.space = Space(list(self.schema.variables.values()), self.excess if require else None)

@@ -1,14 +1,16 @@
 """Outputs as the user gives them, checked and put into tensors."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
 from surrogpu.errors import UsageError
+from surrogpu.evaluation.numbers import number_in
 from surrogpu.evaluation.outcome import plain
 from surrogpu.problems.schema import Schema
 
@@ -32,10 +34,18 @@ class Outputs(NamedTuple):
         f, g = (np.full((designs, width), np.nan) for width in schema.widths[1:])
         return cls(torch.from_numpy(f), torch.from_numpy(g))
 
+    def good(self) -> Bool[Tensor, " designs"]:
+        """Which designs have a finite number for every output."""
+        return (self.f.isfinite().all(1) & self.g.isfinite().all(1)).cpu()
+
     def take(self, rows: Int64[Tensor, " rows"]) -> "Outputs":
         """Only these rows."""
         extras = [self.extras[row] for row in rows.tolist()] if self.extras else ()
         return Outputs(self.f[rows], self.g[rows], extras)
+
+
+class MisnamedOutput(UsageError):  # noqa: N818
+    """An output has a value under nearly its name, so the function is at fault and not the design."""
 
 
 def returned_outputs(schema: Schema, designs: int, returned: Any) -> Outputs:
@@ -56,6 +66,15 @@ def returned_outputs(schema: Schema, designs: int, returned: Any) -> Outputs:
 
 def read_outputs(schema: Schema, designs: int, f: Any, g: Any) -> Outputs:
     """Arrays f and g; or in f's place a mapping of names to values, or one mapping per design."""
+    outputs = _read(schema, designs, f, g)
+    if not schema.failure_values:
+        return outputs
+    return outputs._replace(
+        f=schema.without_markers(outputs.f), g=schema.without_markers(outputs.g)
+    )
+
+
+def _read(schema: Schema, designs: int, f: Any, g: Any) -> Outputs:
     _, objectives, constraints = schema.widths
     if hasattr(f, "keys"):
         return _by_name(schema, _split(dict(f), designs))
@@ -86,15 +105,20 @@ def _split(columns: dict[str, Any], designs: int) -> list[dict[str, Any]]:
 
 
 def _by_name(schema: Schema, rows: Sequence[Mapping[str, Any]]) -> Outputs:
+    known = {*schema.outputs, *schema.variables}
+
     def number(row: Mapping[str, Any], name: str) -> float:
         if name not in row:
             given = ", ".join(map(str, row))[:200] or "nothing"
-            raise UsageError(f"the output {name!r} is missing; got {given}")
+            others = [str(key).casefold() for key in row if key not in known]
+            is_typo = get_close_matches(name.casefold(), others, cutoff=0.8)
+            kind = MisnamedOutput if is_typo else UsageError
+            raise kind(f"the output {name!r} is missing; got {given}")
         value = plain(row[name])
         while isinstance(value, list) and len(value) == 1:
             value = value[0]
         try:
-            return np.nan if value is None else float(value)
+            return np.nan if value is None else (number_in if type(value) is str else float)(value)
         except (TypeError, ValueError, OverflowError):
             raise UsageError(
                 f"the output {name!r} must be one number per design, not {value!r:.60}"
@@ -104,7 +128,6 @@ def _by_name(schema: Schema, rows: Sequence[Mapping[str, Any]]) -> Outputs:
         torch.tensor([[number(row, name) for name in names] for row in rows], dtype=torch.float64)
         for names in (schema.objectives, schema.constraints)
     )
-    known = {*schema.outputs, *schema.variables}
     extras = [{str(k): plain(v) for k, v in row.items() if k not in known} for row in rows]
     identifying = {*schema.variables, "id"}.difference(schema.outputs)
     echoes = [{k: plain(v) for k, v in row.items() if k in identifying} for row in rows]
@@ -116,6 +139,7 @@ def _as_rows(name: str, values: Any, designs: int, width: int, counted_by: str) 
     if not isinstance(values, Tensor):
         try:
             array = np.ma.asanyarray(values)
+            array = np.ma.asanyarray(plain(array)) if array.dtype == object else array
             array = array if array.dtype.kind == "c" else array.astype(np.float64)
             values = torch.from_numpy(np.array(array.filled(np.nan), order="C"))
         except (TypeError, ValueError, RuntimeError) as error:

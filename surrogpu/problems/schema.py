@@ -12,7 +12,7 @@ from torch import Tensor
 from surrogpu.errors import UsageError
 from surrogpu.ops.devices import per_run
 from surrogpu.problems.outputs import Limit, Objective, as_limit, as_objective, describe
-from surrogpu.problems.variables import as_variable
+from surrogpu.problems.variables import Choice, as_variable, finite
 
 MOST_VARIABLES = 1000
 MOST_OBJECTIVES = 32
@@ -62,14 +62,21 @@ class Schema:
     An output may be both an objective and a constraint.
     """
 
-    def __init__(self, variables: Any, objectives: Any, constraints: Any) -> None:
+    def __init__(
+        self, variables: Any, objectives: Any, constraints: Any, failure_value: Any = None
+    ) -> None:
         if not isinstance(variables, Mapping):
             listed = variables if isinstance(variables, Iterable) else [variables]
             variables = {f"x{i + 1}": variable for i, variable in enumerate(listed)}
         _count("the number of variables", len(variables), 1, MOST_VARIABLES)
         objectives = _outputs("objectives", objectives, 1, MOST_OBJECTIVES, "f", Objective())
         constraints = _outputs(
-            "constraints", constraints, 0, MOST_CONSTRAINTS, "g", Limit(at_most=0)
+            "constraints",
+            0 if constraints is None else constraints,
+            0,
+            MOST_CONSTRAINTS,
+            "g",
+            Limit(at_most=0),
         )
         self.variables = _parts("variable", variables, as_variable)
         self.objectives = _parts("objective", objectives, as_objective)
@@ -79,6 +86,15 @@ class Schema:
             raise UsageError(
                 f"{name} is both a variable and an output; give the output another name"
             )
+
+        markers = [] if failure_value is None else np.ravel(failure_value).tolist()
+        self.failure_values = [finite("failure_value", marker) for marker in markers]
+        # A marker may have been through single precision.
+        self.markers = {
+            *self.failure_values,
+            *torch.tensor(self.failure_values, dtype=torch.float32, device="cpu").tolist(),
+        }
+        self.no_result = "an output was NaN or infinite" + ", or the failure_value" * bool(markers)
 
         self.signs = tuple(objective.sign for objective in self.objectives.values())
         # Each is (column of f and g side by side, sign, bound).
@@ -100,7 +116,7 @@ class Schema:
     @classmethod
     def of(cls, described: Mapping[str, Any]) -> "Schema":
         """The schema that `describe` gave."""
-        return cls(described["variables"], described["objectives"], described["constraints"])
+        return cls(*map(described.get, ("variables", "objectives", "constraints", "failure_value")))
 
     def describe(self) -> dict[str, Any]:
         """As JSON values, in the form of a problem file."""
@@ -108,7 +124,7 @@ class Schema:
             "variables": {name: part.describe() for name, part in self.variables.items()},
             "objectives": {name: describe(part) for name, part in self.objectives.items()},
             "constraints": {name: describe(part) for name, part in self.constraints.items()},
-        }
+        } | ({"failure_value": self.failure_values} if self.failure_values else {})
 
     @property
     def widths(self) -> tuple[int, int, int]:
@@ -128,6 +144,16 @@ class Schema:
     def label(self, name: str) -> str:
         """The name, with its unit in brackets."""
         return f"{name} [{self.unit(name)}]" if self.unit(name) else name
+
+    def is_marker(self, outputs: Float[Tensor, "*batch"]) -> Bool[Tensor, "*batch"]:
+        """Which are a `failure_value`."""
+        return torch.isin(outputs, outputs.new_tensor([*self.markers]))
+
+    def without_markers(self, outputs: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch"]:
+        """With NaN in place of each `failure_value`."""
+        if not self.failure_values:
+            return outputs
+        return outputs.masked_fill(self.is_marker(outputs), torch.nan)
 
     def minimised(self, f: Objectives) -> Objectives:
         """With the maximised objectives negated, or back again."""
@@ -152,5 +178,10 @@ class Schema:
 
     def designs(self, x: Float[Tensor, "designs variables"]) -> list[dict[str, Any]]:
         """Each design as a mapping of plain Python values."""
-        rows = zip(*(column.tolist() for column in self.columns(x).values()), strict=True)
-        return [dict(zip(self.variables, row, strict=True)) for row in rows]
+        columns = [
+            [part.options[int(index)] for index in column]
+            if isinstance(part, Choice)
+            else part.values(column).tolist()
+            for part, column in zip(self.variables.values(), x.cpu().numpy().T, strict=True)
+        ]
+        return [dict(zip(self.variables, row, strict=True)) for row in zip(*columns, strict=True)]

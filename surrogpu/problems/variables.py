@@ -105,8 +105,9 @@ class Choice:
 
     def values(self, column: np.ndarray) -> np.ndarray:
         """A tensor's column as the user's values."""
-        kinds = set(map(type, self.options))
-        plain = kinds <= {int, float} if len(kinds) == 1 else False
+        plain = all(type(o) is int for o in self.options) or all(
+            isinstance(o, float) for o in self.options
+        )
         return np.array(self.options, dtype=None if plain else object)[column.astype(np.int64)]
 
     def describe(self) -> dict[str, Any]:

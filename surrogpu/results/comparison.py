@@ -18,15 +18,21 @@ from surrogpu import problems
 from surrogpu.problems import Benchmark
 from surrogpu.results import indicators, plots
 from surrogpu.results.result import Result
-from surrogpu.results.statistics import SIGNIFICANCE, rank_sum_test
-from surrogpu.sheets.files import as_cell
+from surrogpu.results.statistics import (
+    SIGNIFICANCE,
+    against_the_best,
+    can_be_significant,
+    rank_sum_test,
+)
+from surrogpu.sheets.cells import as_cell
 
 HYPERVOLUME_REFERENCE = 1.1
 _CURVE_POINTS = 50
 _CURVE_FRONT = 200
 _MARKS = (
-    f"Medians over runs. * is the best of its row; by the Wilcoxon rank-sum test at {SIGNIFICANCE}, "
-    "- is significantly worse than it, and = is not. Bands hold the middle half of the runs."
+    f"Medians over runs. * is the best of its row. By the Wilcoxon rank-sum test at {SIGNIFICANCE}, "
+    "with Holm's correction for all pairs, - is significantly worse than it and = is not; ? has too "
+    "few runs for any difference to be significant. Bands hold the middle half of the runs."
 )
 
 
@@ -110,14 +116,17 @@ def marked_medians(
     medians = {name: float(np.median(values)) for name, values in samples.items()}
     best = (max if higher_is_better else min)(medians, key=medians.__getitem__)
 
-    def mark(name: str) -> str:
-        if len(samples) == 1:
-            return ""
-        if name == best and list(medians.values()).count(medians[best]) == 1:
-            return " *"
-        return " -" if rank_sum_test(samples[name], samples[best]) < SIGNIFICANCE else " ="
-
-    return {name: f"{median:.4g}{mark(name)}" for name, median in medians.items()}
+    others = [name for name in samples if name != best]
+    p_values = against_the_best([rank_sum_test(samples[name], samples[best]) for name in others])
+    marks = {best: " *" if others else ""}
+    for name, p in zip(others, p_values, strict=True):
+        apart = np.split(np.arange(len(samples[name]) + len(samples[best])), [len(samples[best])])
+        marks[name] = " -" if p < SIGNIFICANCE else " ="
+        if not can_be_significant(rank_sum_test(*apart), len(samples)):
+            marks[name] = " ?"
+        if medians[name] == medians[best]:
+            marks[best] = marks[name].replace("-", "=")
+    return {name: f"{median:.4g}{marks[name]}" for name, median in medians.items()}
 
 
 def algorithms_of(contests: list[Contest]) -> list[str]:

@@ -67,7 +67,7 @@ def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
 def _fronts(store: Store, layout: Layout) -> list[np.ndarray]:
     schema, runs = layout.schema, layout.manifest["runs"]
     if "benchmark" not in layout.manifest["problem"]:
-        # Telling a penalty from a measurement takes all of a run's rows.
+        # A row of the user's may have been corrected, and only reading them all shows that.
         result = load(store.directory)
         return [schema.minimised(result.front(run).f).numpy() for run in range(runs)]
     fronts = [np.zeros((0, len(schema.objectives)))] * runs
@@ -122,7 +122,8 @@ def _summarise(
         status, origin = (batch[layout.own(name)].to_pandas() for name in ("status", "origin"))
         for name, marks in done.items():
             done[name] = np.pad(marks, ((0, 0), (0, max(0, evaluation.max() + 1 - marks.shape[1]))))
-            rows = ((status == name) & (origin != "imported")).to_numpy()
+            is_so = status.isin(["ok", "outside"]) if name == "ok" else status == name
+            rows = (is_so & (origin != "imported")).to_numpy()
             rows = (
                 origin.isin(["imported", "starting design"]).to_numpy() if name == "given" else rows
             )

@@ -9,16 +9,22 @@ from surrogpu.results import plots
 from surrogpu.results.comparison import Findings, Table
 from surrogpu.results.merging import OF_THE_JOB, OWN_COLUMNS, SCORE, Merged
 from surrogpu.results.report import write_page, write_tables
-from surrogpu.results.statistics import holm, signed_rank_test
+from surrogpu.results.statistics import (
+    against_the_best,
+    can_be_significant,
+    rank_difference_test,
+    signed_rank_test,
+)
 from surrogpu.results.study_plots import shown
-from surrogpu.sheets.files import write_csv
+from surrogpu.sheets.text_files import write_csv
 
 _MOST_LEVELS = 8
 _MOST_SHOWN = 1000
 _LEGEND = (
     "Finished runs are ranked by IGD+ within each problem and seed; 0 is the best rank and 1 the worst. "
-    "p is of Wilcoxon's signed-rank test against the first row, on the runs that both have, with Holm's "
-    "correction. An effect is the share of the ranks' variance that a setting explains."
+    "p is against the first row, on the runs that both have, with Holm's correction for all pairs. It is "
+    "of Wilcoxon's signed-rank test or, where there are too many pairs for that, of the difference in "
+    "ranks. An effect is the share of the ranks' variance that a setting explains, beyond chance."
 )
 
 
@@ -44,16 +50,40 @@ def _level(value: object) -> str:
     return shown(value)
 
 
+def _p_values(scores: pandas.DataFrame, ranks: pandas.DataFrame) -> list[str]:
+    """Of each further column against the first. The choice of test depends only on the counts."""
+    best, *others = scores
+    count, size = len(others) + 1, scores.notna().sum(axis=1)
+    shared = scores[others].notna().mul(scores[best].notna(), axis=0).astype(bool)
+    least = 2.0 ** (1 - shared.sum().to_numpy())
+    if count <= 2 or can_be_significant(least.min(), count):
+        # Logarithms let problems of any difficulty count alike.
+        logs = np.log(scores.clip(1e-12, 1e12))
+        p = np.array(
+            [signed_rank_test(*logs[[best, other]].dropna().to_numpy().T) for other in others]
+        )
+    else:
+        # Of the difference between two ranks from 0 to 1, among `size` that are shuffled.
+        variance = shared.mul(size * (size + 1) / (6 * (size - 1).clip(1) ** 2), axis=0).sum()
+        p = rank_difference_test(ranks[others].sub(ranks[best], axis=0).sum(), variance)
+        least = rank_difference_test(shared.sum(), variance)
+    return [
+        f"{value:.2g}" if is_possible else "too few runs"
+        for value, is_possible in zip(
+            against_the_best(p), can_be_significant(least, count), strict=True
+        )
+    ]
+
+
 def _ranks(runs: pandas.DataFrame) -> Table:
-    scores = runs.pivot(index=["problem", "seed", "run"], columns="contender", values=SCORE)
-    # Logarithms let problems of any difficulty count alike.
-    logs = np.log(scores.clip(1e-12, 1e12))
+    table = runs.pivot(
+        index=["problem", "seed", "run"], columns="contender", values=[SCORE, "rank"]
+    )
+    scores = table[SCORE]
     by_contender = (
         runs.groupby("contender")["rank"].agg(["mean", "size"]).sort_values("mean", kind="stable")
     )
-    best, *others = by_contender.index
-    pairs = (logs[[best, other]].dropna().to_numpy().T for other in others)
-    corrected = ["", *(f"{p:.2g}" for p in holm([signed_rank_test(*pair) for pair in pairs]))]
+    corrected = ["", *_p_values(scores[by_contender.index], table["rank"])]
     rows = [
         [
             name,
@@ -79,6 +109,10 @@ def _effects(runs: pandas.DataFrame) -> tuple[Table, list[plots.Figure]]:
             level = pandas.qcut(own[name], 4, duplicates="drop") if many else own[name]
             ranks = own["rank"].groupby(level, observed=True, dropna=False)
             share = ranks.transform("mean").var() / max(own["rank"].var(), 1e-300)
+            # As the adjusted R²: each level explains some variance by chance alone.
+            share = max(0, 1 - (1 - share) * (len(own) - 1) / max(len(own) - ranks.ngroups, 1)) * (
+                len(own) > ranks.ngroups
+            )
             means = {_level(value): rank for value, rank in ranks.mean().items()}
             listed = "; ".join(f"{value}: {rank:.2f}" for value, rank in means.items())
             rows.append([algorithm, name, f"{share:.2f}", listed])

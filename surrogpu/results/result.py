@@ -28,7 +28,7 @@ from surrogpu.results import decisions, indicators
 from surrogpu.results.records import Causes, Extras, Records, Stored
 from surrogpu.results.store import Store
 from surrogpu.results.tables import Layout
-from surrogpu.results.what_if import WhatIf
+from surrogpu.results.what_if import FEWEST_ROWS, WhatIf
 
 
 class _FrontTensors(NamedTuple):
@@ -36,6 +36,14 @@ class _FrontTensors(NamedTuple):
     f: Float[Tensor, "points objectives"]
     g: Float[Tensor, "points constraints"]
     evaluation: Int64[Tensor, " points"]
+
+
+class _Estimates(NamedTuple):
+    """One run's outputs as its surrogate has them, and each one's standard deviation."""
+
+    f: Float[Tensor, "evaluations objectives"]
+    g: Float[Tensor, "evaluations constraints"]
+    frame: "pandas.DataFrame"
 
 
 class Front(_FrontTensors):
@@ -91,7 +99,7 @@ class Result:
 
     @property
     def status(self) -> Int8[Tensor, "runs evaluations"]:
-        """Values of `Status`: 0 pending, 1 ok, 2 failed, 3 imported from outside the problem."""
+        """Values of `Status`: 0 pending, 1 ok, 2 failed, 3 measured outside the problem."""
         return self.records.status
 
     @property
@@ -99,14 +107,10 @@ class Result:
         """Which evaluations succeeded and meet every constraint."""
         return (self.status == Status.OK) & self.schema.within_limits(self.f, self.g)
 
-    @one_thread()
     def measured(self, run: int = 0) -> Bool[Tensor, " evaluations"]:
-        """Which of a run's rows have outputs, less those that look like a penalty value."""
+        """Which of a run's rows have outputs."""
         self._check_run(run)
-        f, g, status = (part[run : run + 1] for part in (self.f, self.g, self.status))
-        valid = (status == Status.OK) | (status == Status.OUTSIDE)
-        values = torch.cat([self.schema.minimised(f), self.schema.violations(f, g)], 2)
-        return (valid & ~is_penalised(values, valid))[0]
+        return (self.status[run] == Status.OK) | (self.status[run] == Status.OUTSIDE)
 
     def __repr__(self) -> str:
         runs, evaluations = self.status.shape
@@ -143,8 +147,6 @@ class Result:
             raise UsageError(f"at must be a count of evaluations, not {at}")
         f, g = self.f[run, :at], self.g[run, :at]
         feasible = (self.status[run, :at] == Status.OK) & self.schema.within_limits(f, g)
-        if "benchmark" not in self.manifest["problem"]:
-            feasible &= self.measured(run)[:at]
         rows = decisions.front_rows(self.schema.minimised(f), feasible)
         front = Front(self.x[run, rows], f[rows], g[rows], rows)
         front.source = self, run
@@ -163,8 +165,8 @@ class Result:
     @one_thread()
     def knee(self, run: int = 0) -> dict[str, Any]:
         """The design at which the front bulges most, or the most balanced one if it does not."""
-        rows = self._candidates(run, {})
-        return self.design(int(rows[decisions.knee(self.schema.minimised(self.f[run, rows]))]), run)
+        rows, f = self._some_candidates(run, {})
+        return self._chosen(int(rows[decisions.knee(f)]), run)
 
     @one_thread()
     def best(
@@ -178,24 +180,85 @@ class Result:
         Weights are by objective, each scaled to its range on the front; left out, they are equal.
         Limits, such as {"mass": "<= 3"}, may be on any numeric variable or output.
         """
-        rows = self._candidates(run, limits or {})
-        f = self.schema.minimised(self.f[run, rows])
-        return self.design(int(rows[decisions.compromise(self.schema, f, weights)]), run)
+        rows, f = self._some_candidates(run, limits or {})
+        return self._chosen(int(rows[decisions.compromise(self.schema, f, weights)]), run)
 
-    def _candidates(self, run: int, limits: Mapping[str, Any]) -> Int64[Tensor, " points"]:
-        allowed = self.measured(run) & self.feasible[run]
-        allowed &= decisions.within(self.schema, self.x[run], self.f[run], self.g[run], limits)
-        if not allowed.any():
+    @one_thread()
+    def shortlist(self, run: int = 0) -> dict[int, dict[str, Any]]:
+        """The designs that `knee` and `best` choose among, by evaluation.
+
+        On a noisy problem all three go by the surrogate's estimates. Beside each measured output, a
+        design then has `<name>_estimate` and `<name>_estimate_std`.
+        """
+        return {row: self._chosen(row, run) for row in self._candidates(run, {})[0].tolist()}
+
+    def goes_by_estimates(self, run: int = 0) -> bool:
+        """Whether the problem is noisy, and the run has enough results for a surrogate."""
+        return bool(self.manifest["problem"]["noisy"] and self.measured(run).sum() >= FEWEST_ROWS)
+
+    def _chosen(self, evaluation: int, run: int) -> dict[str, Any]:
+        design = self.design(evaluation, run)
+        if self.goes_by_estimates(run):
+            estimate = self._estimates(run).frame.iloc[evaluation]
+            for name in self.schema.outputs:
+                design[f"{name}_estimate"] = float(estimate[name])
+                design[f"{name}_estimate_std"] = float(estimate[f"{name}_std"])
+        return design
+
+    def _candidates(
+        self, run: int, limits: Mapping[str, Any]
+    ) -> tuple[Int64[Tensor, " points"], Float[Tensor, "points objectives"]]:
+        """Their rows, and their minimised objectives."""
+        schema, by_estimates = self.schema, self.goes_by_estimates(run)
+        f, g = self._estimates(run)[:2] if by_estimates else (self.f[run], self.g[run])
+        allowed = (self.status[run] == Status.OK) & schema.within_limits(f, g)
+        allowed &= decisions.within(schema, self.x[run], f, g, limits)
+        of_interest = allowed & (schema.violations(f, g) <= 0).all(1)
+        f = schema.minimised(f)
+        rows = decisions.front_rows(f, of_interest if of_interest.any() else allowed)
+        return rows, f[rows]
+
+    def _some_candidates(self, run: int, limits: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+        if not len((found := self._candidates(run, limits))[0]):
             wanted = f"keeps to {dict(limits)}; loosen them" if limits else "has been measured yet"
-            raise UsageError(f"no feasible design {wanted}")
-        of_interest = allowed & (self.schema.violations(self.f[run], self.g[run]) <= 0).all(1)
-        allowed = of_interest if of_interest.any() else allowed
-        return decisions.front_rows(self.schema.minimised(self.f[run]), allowed)
+            by = ", going by the estimates" * self.goes_by_estimates(run)
+            raise UsageError(f"no feasible design {wanted}{by}")
+        return found
 
+    def _modelled(self, run: int) -> Bool[Tensor, " evaluations"]:
+        """The measured rows, less those with a value so far out that it would ruin a model."""
+        measured, f, g = self.measured(run), self.f[run], self.g[run]
+        values = torch.cat([self.schema.minimised(f), self.schema.violations(f, g)], 1)
+        rows = measured & ~is_penalised(values[None], measured[None])[0]
+        return rows if rows.sum() >= FEWEST_ROWS else measured
+
+    @cached_property
+    def _by_run(self) -> dict[tuple[str, int], Any]:
+        return {}
+
+    @one_thread()
     def surrogate(self, run: int = 0) -> WhatIf:
         """Kriging models of every output, fitted to a run's evaluations."""
-        rows = self.measured(run)
-        return WhatIf(self.schema, self.x[run, rows], self.f[run, rows], self.g[run, rows])
+        if ("models", run) not in self._by_run:
+            rows = self._modelled(run)
+            parts = (part[run, rows] for part in (self.x, self.f, self.g))
+            self._by_run["models", run] = WhatIf(self.schema, *parts)
+        return self._by_run["models", run]
+
+    def _estimates(self, run: int) -> _Estimates:
+        """A row that the models have left out keeps its measurement."""
+        if ("estimates", run) not in self._by_run:
+            rows, groups = (
+                self._modelled(run),
+                ([*self.schema.objectives], [*self.schema.constraints]),
+            )
+            frame = self.surrogate(run).predict(self.x[run, rows])
+            frame = frame.set_axis(rows.nonzero()[:, 0].numpy()).reindex(range(len(rows)))
+            for names, measured in zip(groups, (self.f[run], self.g[run]), strict=True):
+                frame = frame.fillna(pandas.DataFrame(measured.numpy(), columns=names))
+            f, g = (torch.tensor(frame[names].to_numpy(float)) for names in groups)
+            self._by_run["estimates", run] = _Estimates(f, g, frame)
+        return self._by_run["estimates", run]
 
     @one_thread()
     def estimated_front(self, run: int = 0) -> pandas.DataFrame:
@@ -203,18 +266,11 @@ class Result:
 
         The outputs are its estimates, each with a `<name>_std`, and not measurements.
         """
-        schema, rows = (
-            self.schema,
-            (self.measured(run) & (self.status[run] == Status.OK)).nonzero()[:, 0],
-        )
-        estimates = self.surrogate(run).predict(self.x[run, rows])
-        f, g = (
-            torch.tensor(estimates[list(n)].to_numpy())
-            for n in (schema.objectives, schema.constraints)
-        )
-        best = decisions.front_rows(schema.minimised(f), schema.within_limits(f, g))
-        frame = estimates.assign(**schema.columns(self.x[run, rows])).set_axis(rows.numpy())
-        return frame.rename_axis("evaluation").iloc[best.numpy()][[*schema.variables, *estimates]]
+        schema, (f, g, estimates) = self.schema, self._estimates(run)
+        feasible = (self.status[run] == Status.OK) & schema.within_limits(f, g)
+        rows = decisions.front_rows(schema.minimised(f), feasible)
+        frame = estimates.iloc[rows.numpy()].assign(**schema.columns(self.x[run, rows]))
+        return frame.rename_axis("evaluation")[[*schema.variables, *estimates]]
 
     @one_thread()
     def report(self, path: str | os.PathLike[str] | None = None, run: int = 0) -> Path:

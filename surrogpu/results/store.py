@@ -10,7 +10,7 @@ import os
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surrogpu.errors import UsageError
+from surrogpu.evaluation.supervisor import sync
 from surrogpu.problems.schema import Schema
 from surrogpu.results.records import FORMAT
 
@@ -29,10 +30,11 @@ _HEADER = struct.Struct("<16sQI")
 
 
 def _sync_folder(folder: Path) -> None:
-    if os.name == "posix":
+    # Windows and some mounts do not open a folder.
+    with suppress(PermissionError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 
@@ -46,7 +48,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with draft.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -87,6 +89,9 @@ class Store:
         self.work_path = directory / "evaluations"
         # Where the journal's last whole frame ends.
         self.journal_size = 0
+        # The manifest lists the files that hold evaluations, so that a lost one is noticed.
+        self._manifest: dict[str, Any] = {}
+        self._files: list[str] = []
 
     def read_manifest(self) -> dict[str, Any]:
         """The settings and versions that the result was made with."""
@@ -104,15 +109,43 @@ class Store:
                 f"{self.directory} has format {version}, and this surrogpu reads up to {FORMAT}; "
                 "upgrade surrogpu"
             )
+        self._files = manifest.pop("files", [])
         return _from_format_1(manifest) if version == 1 else manifest
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         """Replace the manifest."""
         with replacing(self.manifest_path) as file:
-            file.write(json.dumps(manifest, indent=2).encode())
+            file.write(json.dumps(manifest | {"files": self._files}, indent=2).encode())
+        self._manifest = manifest
+
+    def _list(self, path: Path, listed: bool = True) -> None:
+        """A file is listed after it is written, and unlisted before it is removed."""
+        if ((name := path.relative_to(self.directory).as_posix()) in self._files) != listed:
+            self._files = sorted({*self._files} ^ {name})
+            self.write_manifest(self._manifest)
+
+    def check_files(self) -> None:
+        """Refuse a directory that has lost a file of evaluations."""
+
+        def is_lost(name: str) -> bool:
+            with suppress(FileNotFoundError):
+                return not (self.directory / name).stat().st_size
+            return True
+
+        self.read_manifest()
+        if lost := list(filter(is_lost, self._files)):
+            # A writer may have removed its journal meanwhile.
+            self.read_manifest()
+            for name in (name for name in lost if name in self._files and is_lost(name)):
+                raise UsageError(
+                    f"{self.directory / name} held evaluations, and is missing or empty; restore it, "
+                    'or to go on without them, take it out of "files" in manifest.json'
+                )
 
     def read_tables(self) -> tuple[list[pa.Table], list[pa.Table]]:
         """The journal's frames, and the Parquet parts."""
+        if self.manifest_path.exists():
+            self.check_files()
         # In this order, rows that a writer moves between the two reads are seen twice, not never.
         frames = list(self._read_journal())
         try:
@@ -122,6 +155,7 @@ class Store:
 
     def batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         """These columns of every stored row, a few rows at a time."""
+        self.check_files()
         try:
             for frame in self._read_journal():
                 yield from frame.select(columns).to_batches()
@@ -157,16 +191,18 @@ class Store:
             file.truncate(self.journal_size)
             file.write(frame)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         if not self.journal_size:
             _sync_folder(self.directory)
         self.journal_size += len(frame)
+        self._list(self.journal_path)
 
     def add_part(self, tables: Iterator[pa.Table]) -> None:
         """Add finished rows as a Parquet file."""
         self.parts_path.mkdir(exist_ok=True)
         number = max((int(path.stem[5:]) for path in self._parts()), default=0) + 1
-        self._write_part(self.parts_path / f"part-{number:06}.parquet", tables)
+        self._write_part(path := self.parts_path / f"part-{number:06}.parquet", tables)
+        self._list(path)
 
     def filter_parts(self, keep: Callable[[pa.Table], np.ndarray]) -> None:
         """Rewrite the Parquet files that hold any other rows than these."""
@@ -190,6 +226,7 @@ class Store:
         if frame:
             with replacing(self.journal_path) as file:
                 file.write(frame)
-        else:
+        self._list(self.journal_path, bool(frame))
+        if not frame:
             self.journal_path.unlink(missing_ok=True)
         self.journal_size = len(frame)

@@ -1,15 +1,17 @@
 """The report on one run of a user's problem, whose true front nobody knows."""
 
-__lazy_modules__ = ["moocore"]
-
 from collections import Counter
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import moocore
 import numpy as np
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from surrogpu.algorithms.base import Status
+from surrogpu.ops.random import normal, run_keys
 from surrogpu.results import indicators, plots, study_plots
 from surrogpu.results.comparison import HYPERVOLUME_REFERENCE, Table
 from surrogpu.results.decisions import front_rows
@@ -22,6 +24,7 @@ _MOST_DRAWN = 2000
 _MOST_LISTED = 300
 _MOST_CHECKED = 12
 _MOST_EXACT_OBJECTIVES = 5
+_DIRECTIONS = 1024
 
 type Section = tuple[str, str, list[plots.Figure], list[Table]]
 
@@ -32,6 +35,20 @@ def _thinned(rows: torch.Tensor, most: int) -> list[int]:
 
 def _designs(result: Result, run: int, rows: torch.Tensor, most: int = _MOST_DRAWN) -> Designs:
     return {row: result.design(row, run) for row in _thinned(rows, most)}
+
+
+def _growing_volume(room: Float[Tensor, "points objectives"]) -> Float[Tensor, " points"]:
+    """In proportion to the hypervolume of the first so many points, which lie this far within the reference.
+
+    It is the mean over directions of the farthest reach, to the power of the objectives (Deng and
+    Zhang, 2019).
+    """
+    objectives = room.shape[1]
+    directions = normal(run_keys(0, 1), _DIRECTIONS, objectives)[0].abs()
+    volume = torch.zeros(len(room), dtype=room.dtype)
+    for direction in torch.nn.functional.normalize(directions, dim=1):
+        volume += (room / direction).amin(1).cummax(0).values ** objectives
+    return volume
 
 
 def _progress(result: Result, run: int, good: torch.Tensor, front: torch.Tensor) -> plots.Figure:
@@ -48,13 +65,21 @@ def _progress(result: Result, run: int, good: torch.Tensor, front: torch.Tensor)
         corner = [HYPERVOLUME_REFERENCE] * f.shape[1]
         values = indicators.hypervolume(scaled[None], corner, good[None], at)[0].numpy()
     else:
-        sets = (scaled[:count][good[:count]].numpy() for count in at)
-        values = np.array(
-            [len(s) and moocore.hv_approx(s, HYPERVOLUME_REFERENCE, nsamples=4096) for s in sets]
-        )
+        room = (HYPERVOLUME_REFERENCE - scaled).clamp(min=0) * good.unsqueeze(1)
+        values = _growing_volume(room.nan_to_num())[at - 1].numpy()
     return study_plots.progress(
         "Hypervolume over time", "share of the latest", at, values / values[-1]
     )
+
+
+def _listing(
+    title: str, result: Result, designs: Designs, names: list[str], knee: dict[str, Any] | None
+) -> Table:
+    rows = [
+        [str(row), *(shown(design[name]) for name in names), "knee" * (repr(design) == repr(knee))]
+        for row, design in islice(designs.items(), _MOST_LISTED)
+    ]
+    return Table(title, ["evaluation", *map(result.schema.label, names), ""], rows)
 
 
 def _front(result: Result, run: int) -> Section:
@@ -67,38 +92,42 @@ def _front(result: Result, run: int) -> Section:
         "front": _designs(result, run, front),
     }
     note, tables = "Measured designs only.", []
-    if result.manifest["problem"]["noisy"] and measured.sum() >= FEWEST_ROWS:
-        estimates = result.estimated_front(run).head(_MOST_LISTED)
-        groups[study_plots.ESTIMATED] = estimates.to_dict("index")
+    is_noisy = result.goes_by_estimates(run)
+    shortlist = result.shortlist(run) if is_noisy else groups["front"]
+    knee = result.knee(run) if shortlist else None
+    if is_noisy:
+        groups[study_plots.ESTIMATED] = (
+            result.estimated_front(run).head(_MOST_DRAWN).to_dict("index")
+        )
         note = (
             "The problem is noisy, so the measured front holds lucky draws. The estimated one is "
             "a model's, with bars of one standard deviation."
         )
-        cells = [list(map(shown, row)) for row in estimates.itertuples()]
-        tables = [Table("The estimated front: not measurements", ["evaluation", *estimates], cells)]
+        ends = "_estimate", "_estimate_std", ""
+        names = [*schema.variables, *(name + end for name in schema.outputs for end in ends)]
+        title = "The estimated front, with each measurement beside its estimate"
+        tables = [_listing(title, result, shortlist, names, knee)]
     figures = study_plots.objective_space(schema, groups) if measured.any() else []
     if not len(front):
         return "Front", "No feasible design has been measured yet.", figures, []
     listed = _designs(result, run, front, _MOST_LISTED)
-    names, knee = [*schema.variables, *schema.outputs], result.knee(run)
-    rows = [
-        [str(row), *(shown(design[name]) for name in names), "knee" * (design == knee)]
-        for row, design in listed.items()
-    ]
-    title = f"{len(listed)} of the front's {len(front)} designs"
+    title = f"{len(listed)} of the {'measured ' * is_noisy}front's {len(front)} designs"
+    tables.append(
+        _listing(
+            title, result, listed, [*schema.variables, *schema.outputs], None if is_noisy else knee
+        )
+    )
     return (
         "Front",
         f"{note} Hover for a design's values, drag to zoom, double-click to go back.",
         [_progress(result, run, good, front), *figures, study_plots.parallel(schema, listed)],
-        [Table(title, ["evaluation", *map(schema.label, names), ""], rows), *tables],
+        tables,
     )
 
 
 def _failures(result: Result, run: int) -> Section:
     failed = (result.status[run] == Status.FAILED).nonzero().flatten()
-    penalised = int(((result.status[run] == Status.OK) & ~result.measured(run)).sum())
     note = f"{len(failed)} evaluations failed."
-    note += f" {penalised} more look like penalty values, and are not drawn." * bool(penalised)
     if not len(failed):
         return "Failures", note, [], []
     causes = Counter(result.causes[run, row] for row in failed.tolist()).most_common(20)

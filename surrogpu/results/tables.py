@@ -11,6 +11,7 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
+from surrogpu.evaluation.outcome import plain
 from surrogpu.problems.schema import Schema
 from surrogpu.problems.variables import Choice
 from surrogpu.results.records import IMPORTED, STARTING, Records, Stored
@@ -32,9 +33,10 @@ def _codes(labels: pa.DictionaryArray, names: dict[int, str]) -> np.ndarray:
 
 def _cells(choice: Choice) -> list[Any]:
     """The options in one type, which is text unless they share another."""
-    kinds = set(map(type, choice.options))
-    same = kinds <= {int, float} or kinds == {bool}
-    return choice.options if same else list(map(str, choice.options))
+    options = plain(choice.options)
+    kinds = set(map(type, options))
+    same = (kinds <= {int, float} or kinds == {bool}) and len(set(options)) == len(options)
+    return options if same else list(map(str, options))
 
 
 class Layout:
@@ -125,14 +127,30 @@ class Layout:
                         place = int(where[0][row]), int(where[1][row])
                         notes[place] = read(batch[own(name)][row].as_py())
         if missing := int(torch.count_nonzero(records.round < 0)):
-            raise UsageError(f"{missing} stored evaluations are missing; restore the deleted files")
+            raise UsageError(
+                f"{missing} stored evaluations are missing; restore the deleted files, or give what "
+                "pandas.read_parquet finds in evaluations.parquet to a new directory as warm_start"
+            )
+        self._fail_marked(stored)
         # A failure that was tried again has lost its cause.
         for place in [p for p in stored.causes if records.status[p] != Status.FAILED]:
             del stored.causes[place]
         return stored
 
+    def _fail_marked(self, stored: Stored) -> None:
+        """Rows may have been stored before the problem named its `failure_value`."""
+        if self.schema.failure_values:
+            _, f, g, status, *_ = stored.records
+            marked = self.schema.is_marker(torch.cat([f, g], 2)).any(2)
+            f[marked], g[marked], status[marked] = torch.nan, torch.nan, Status.FAILED
+            for run, evaluation in marked.nonzero().tolist():
+                stored.causes[run, evaluation] = self.schema.no_result
+
     def _numbers(self, batch: pa.RecordBatch, name: str) -> np.ndarray:
         if isinstance(variable := self.schema.variables.get(name), Choice):
-            index = {cell: float(i) for i, cell in enumerate(_cells(variable))}
+            index = {
+                cell: float(i)
+                for i, cell in [*enumerate(variable.options), *enumerate(_cells(variable))]
+            }
             return np.array([index[cell] for cell in batch[name].to_pylist()])
         return np.asarray(batch[name].to_numpy())

@@ -42,3 +42,8 @@ def load_states(directory: Path, team: Team, most_rounds: int, device: torch.dev
         if fits and len(saved) == len(names) + 3 and saved["rounds"] <= most_rounds:
             tensors = [torch.from_numpy(saved[name]).to(device) for name in names]
             team.restore((int(saved["rounds"]), list(with_leaves(start, tensors))))
+
+
+def drop_states(directory: Path) -> None:
+    """Make a resume replay the rounds."""
+    (directory / _NAME).unlink(missing_ok=True)

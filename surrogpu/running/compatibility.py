@@ -35,7 +35,8 @@ def differences(stored: Any, wanted: Any, path: str) -> Iterator[str]:
     else:
         if not path.startswith("problem") and stored.get("kind") != wanted.get("kind"):
             stored, wanted = {"kind": stored.get("kind")}, {"kind": wanted.get("kind")}
-        for key in (key for key in wanted if key in stored):
+        # A failure_value may be named later, and then holds for the stored rows too.
+        for key in (key for key in wanted if key in stored and key != "failure_value"):
             yield from differences(stored[key], wanted[key], f"{path}.{key}")
 
 
@@ -66,6 +67,7 @@ def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]
         "function": stored["function"],
         "fingerprint": stored.get("fingerprint", {}),
         "environments": environments,
+        "replaced": stored.get("replaced", []),
     }
 
 

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +14,13 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
+from surrogpu.evaluation.outcome import one_line
 from surrogpu.problems import Problem
 from surrogpu.problems.returns import Outputs
 from surrogpu.problems.schema import Schema
-from surrogpu.problems.variables import Choice
+from surrogpu.problems.variables import Choice, Integer
 from surrogpu.results.result import Result, load
+from surrogpu.sheets import statuses
 from surrogpu.sheets.rows import Row, design_of, read_designs, read_rows
 
 _BOOKKEEPING = {
@@ -43,11 +45,13 @@ class Imports(NamedTuple):
     outputs: Outputs
     status: Int8[Tensor, " rows"]
     causes: Sequence[str]
+    places: Sequence[str]
 
     def take(self, rows: list[int]) -> "Imports":
         """Only these rows."""
-        outputs = self.outputs.take(torch.tensor(rows))
-        return Imports(self.x[rows], outputs, self.status[rows], [self.causes[row] for row in rows])
+        outputs = self.outputs.take(torch.tensor(rows, dtype=torch.int64))
+        causes, places = ([texts[row] for row in rows] for texts in (self.causes, self.places))
+        return Imports(self.x[rows], outputs, self.status[rows], causes, places)
 
 
 def allowed(problem: Problem, x: Float[Tensor, "designs variables"]) -> Bool[Tensor, " designs"]:
@@ -88,17 +92,38 @@ def read_imports(problem: Problem, source: Any) -> Imports:
         source = load(source)
     if isinstance(source, Result):
         shared = problem.schema.variables.keys() | problem.schema.outputs
-        source = source.to_frame().rename(
-            columns={name: source.schema.label(name) for name in shared}
-        )
+        labels = {name: source.schema.label(name) for name in shared}
+        # A further output of such a name says nothing against a result that is stored as ok.
+        labels |= {name: f"{name}_extra" for name in statuses.COLUMNS[2:] if name not in shared}
+        source = source.to_frame().rename(columns=labels)
     needed = [*problem.schema.variables, *problem.schema.outputs]
-    return imports_of(problem, read_rows(problem.schema, source, needed, ["status", "cause"]))
+    return imports_of(problem, read_results(problem.schema, source, needed))
+
+
+def read_results(
+    schema: Schema, source: Any, needed: Sequence[str], sizes: Mapping[str, float] | None = None
+) -> list[Row]:
+    """The rows of a table that has outputs, and may have a status and a cause."""
+    rows = read_rows(schema, source, needed, [*needed, *statuses.COLUMNS, "cause"], sizes)
+    statuses.check_statuses([(row.place, row.others) for row in rows if is_told(schema, row)])
+    return rows
 
 
 def has_failed(schema: Schema, row: Row) -> bool:
-    """Whether an output is NaN or infinite, or the status says so."""
-    marked = str(row.others.get("status", row.others.get("status_"))).strip().lower() == "failed"
-    return marked or not all(math.isfinite(row.values.get(name, 0)) for name in schema.outputs)
+    """Whether an output is NaN or infinite, as they all are if the status says so."""
+    return not all(math.isfinite(row.values.get(name, 0)) for name in schema.outputs)
+
+
+def is_told(schema: Schema, row: Row) -> bool:
+    """Whether it has failed, or has every output."""
+    return has_failed(schema, row) or all(name in row.values for name in schema.outputs)
+
+
+def cause_of(row: Row) -> str:
+    """Why it has failed."""
+    return one_line(
+        row.others.get("cause") or statuses.bad_status(row.others) or "marked as failed"
+    )
 
 
 def outputs_of(schema: Schema, rows: list[Row]) -> Outputs:
@@ -125,7 +150,8 @@ def imports_of(problem: Problem, rows: list[Row]) -> Imports:
     schema, usable = problem.schema, []
     left_out: dict[str, list[str]] = {}
     for row in (row for row in rows if row.values):
-        if reason := _unusable(schema, row):
+        reason = "that lack an output" * (not is_told(schema, row))
+        if reason := reason or unplaceable(schema, design_of(schema, row)):
             left_out.setdefault(reason, []).append(row.place)
         else:
             usable.append(row)
@@ -137,18 +163,17 @@ def imports_of(problem: Problem, rows: list[Row]) -> Imports:
     x, outputs = x.view(len(usable), problem.variables), outputs_of(schema, usable)
     status = torch.where(allowed(problem, x), Status.OK, Status.OUTSIDE).to(torch.int8)
     status[outputs.f[:, 0].isnan()] = Status.FAILED
-    return Imports(x, outputs, status, [str(row.others.get("cause", "failed")) for row in usable])
+    return Imports(x, outputs, status, list(map(cause_of, usable)), [row.place for row in usable])
 
 
-def _unusable(schema: Schema, row: Row) -> str:
-    if not has_failed(schema, row) and not row.values.keys() >= set(schema.outputs):
-        return "that lack an output"
-    for (name, variable), value in zip(
-        schema.variables.items(), design_of(schema, row), strict=True
-    ):
+def unplaceable(schema: Schema, design: Sequence[float], asked: bool = False) -> str:
+    """Why the models could not place it. One that was `asked` for may miss a fixed value."""
+    for (name, variable), value in zip(schema.variables.items(), design, strict=True):
         if isinstance(variable, Choice) and value < 0:
             return f"whose {name} is none of {variable.options}"
-        if variable.lower == variable.upper and not math.isclose(value, variable.lower):
+        if not math.isfinite(value) or (isinstance(variable, Integer) and value % 1):
+            return f"whose {name} is {value}"
+        if variable.lower == variable.upper and not (asked or math.isclose(value, variable.lower)):
             return f"with another {name}, which is fixed now"
         if variable.log and value <= 0:
             return f"whose {name} is not above 0, as its log scale needs"

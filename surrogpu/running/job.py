@@ -140,6 +140,7 @@ class Job:
             },
             "chunk": self.split.chunk,
             "used_up": False,
+            "replaced": [],
             "first_budget": self.options.budget,
             "environments": [environment],
         }

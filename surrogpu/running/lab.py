@@ -4,17 +4,30 @@ import math
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
 from surrogpu.problems.schema import Schema
 from surrogpu.results.tables import Layout
-from surrogpu.running.given import has_failed, imports_of, outputs_of
+from surrogpu.running.as_told import is_rounded
+from surrogpu.running.corrections import Values, is_same, old_values, values_of
+from surrogpu.running.given import (
+    cause_of,
+    has_failed,
+    imports_of,
+    is_told,
+    outputs_of,
+    read_results,
+)
 from surrogpu.running.optimizer import Optimizer
-from surrogpu.running.trials import Trials, is_as_asked, places
-from surrogpu.sheets.files import write_csv
-from surrogpu.sheets.rows import Row, read_rows
+from surrogpu.running.trials import Trials, places
+from surrogpu.sheets.files import write_sheet
+from surrogpu.sheets.rows import Row
+
+_ENTERED = ("entered", "failed", "corrected")
+_OUTDATED = "outdated by a correction"
 
 
 def _id_column(optimizer: Optimizer) -> str:
@@ -29,7 +42,7 @@ def write_trials(optimizer: Optimizer, trials: Trials, path: Path) -> None:
         [identity, *design.values(), *[""] * len(schema.outputs)]
         for identity, design in zip(trials.ids.tolist(), trials.designs, strict=True)
     ]
-    write_csv(path, [header, *rows])
+    write_sheet(path, [header, *rows])
 
 
 def tell_sheet(optimizer: Optimizer, path: Path, correct: bool) -> Counter[str]:
@@ -37,49 +50,96 @@ def tell_sheet(optimizer: Optimizer, path: Path, correct: bool) -> Counter[str]:
 
     With `correct`, a row that differs from what was told before replaces it.
     """
-    schema, column = optimizer.job.problem.schema, _id_column(optimizer)
-    rows = read_rows(schema, path, [column, *schema.outputs], [column, "status", "cause"])
+    ledger, column, problem = optimizer.ledger, _id_column(optimizer), optimizer.job.problem
+    schema, path = problem.schema, path.expanduser()
+    rows = read_results(schema, path, [column, *schema.outputs], _sizes(optimizer))
     rows = [row for row in rows if row.values or column in row.others]
     own = [row for row in rows if column in row.others]
     ids = torch.tensor([_identity(row, column) for row in own], dtype=torch.int64)
-    run, evaluation = places(ids, optimizer.job.options.runs, optimizer.ledger.size)
-    x, f, g, status = (part[run, evaluation].cpu() for part in optimizer.ledger.records[:4])
+    statuses = ledger.records.status[places(ids, optimizer.job.options.runs, ledger.size)].tolist()
+    stored = values_of(ledger, ids)
+    told = [_told(schema, row, values) for row, values in zip(own, stored, strict=True)]
 
-    counts: Counter[str] = Counter()
-    news: dict[int, Row] = {}
-    for index, row in enumerate(own):
-        _check_design(optimizer, row, x[index].tolist())
-        failed, told = has_failed(schema, row), row.values.keys() >= set(schema.outputs)
-        if status[index] == Status.PENDING and not (failed or told):
-            lacking = not row.values.keys().isdisjoint(schema.outputs)
-            counts["still pending" + " for lack of an output" * lacking] += 1
-        elif status[index] == Status.PENDING or (
-            status[index] == Status.FAILED and told and not failed
-        ):
-            news[index] = row
-            counts["failed" if failed else "entered"] += 1
-        elif status[index] == Status.FAILED or not (
-            changed := _change(schema, row, torch.cat([f[index], g[index]]).tolist())
-        ):
-            counts["known already"] += 1
-        elif correct and (failed or told):
-            news[index] = row
-            counts["corrected"] += 1
-        else:
+    earlier: dict[int, list[dict]] = {}
+    for entry in optimizer.replaced:
+        earlier.setdefault(entry["id"], []).append(entry)
+    verdicts = [
+        _verdict(
+            schema, own[i], statuses[i], told[i], stored[i], earlier.get(identity, []), correct
+        )
+        for i, identity in enumerate(ids.tolist())
+    ]
+    if correct and verdicts.count(_OUTDATED) == 1 and not set(verdicts) & set(_ENTERED):
+        # A sheet that was saved since, and changes nothing else, is meant to take a correction back.
+        index = verdicts.index(_OUTDATED)
+        if path.stat().st_mtime > earlier[int(ids[index])][-1]["time"]:
+            verdicts[index] = "corrected"
+
+    news = [index for index, verdict in enumerate(verdicts) if verdict in _ENTERED]
+    designs = np.array([told[i][: problem.variables] for i in news]).reshape(-1, problem.variables)
+    x = optimizer.as_made(ids[news], designs, [own[i].place for i in news], correct)
+    imports = imports_of(problem, [row for row in rows if column not in row.others])
+    found = optimizer.import_rows(imports, correct)
+    if news:
+        entered = [own[index] for index in news]
+        optimizer.replace(ids[news], outputs_of(schema, entered), list(map(cause_of, entered)), x)
+    further = {
+        "imported": len(found.new),
+        "corrected": len(found.mended),
+        _OUTDATED: found.outdated,
+    }
+    return Counter(verdicts) + Counter(further)
+
+
+def _sizes(optimizer: Optimizer) -> dict[str, float]:
+    schema, records = optimizer.job.problem.schema, optimizer.ledger.filled().records
+    values = torch.cat([records.f, records.g], 2).flatten(0, 1).nan_to_num().abs().cpu().numpy()
+    names = [*schema.objectives, *schema.constraints]
+    return dict(zip(names, values.max(0, initial=0).tolist(), strict=True))
+
+
+def _told(schema: Schema, row: Row, stored: Values) -> list[float]:
+    """With the stored value for each cell that is empty."""
+    names = [*schema.variables, *schema.objectives, *schema.constraints]
+    return [
+        math.nan
+        if has_failed(schema, row) and name not in schema.variables
+        else row.values.get(name, value)
+        for name, value in zip(names, stored, strict=True)
+    ]
+
+
+def _verdict(
+    schema: Schema,
+    row: Row,
+    status: int,
+    told: Values,
+    stored: Values,
+    earlier: list[dict],
+    correct: bool,
+) -> str:
+    """What becomes of a row with an id. `earlier` has the results that it has had before."""
+    is_blank, is_whole = row.values.keys().isdisjoint(schema.outputs), is_told(schema, row)
+    if status == Status.PENDING:
+        if is_whole:
+            return "failed" if has_failed(schema, row) else "entered"
+        return "still pending" + " for lack of an output" * (not is_blank)
+    if is_blank or is_same(told, stored) or (status == Status.FAILED and not is_whole):
+        return "known already"
+    if any(is_same(told, old_values(entry)) for entry in earlier if entry["status"] != "pending"):
+        return _OUTDATED
+    if status == Status.FAILED and not has_failed(schema, row):
+        return "entered"
+    if correct and is_whole:
+        return "corrected"
+    names = [*schema.variables, *schema.objectives, *schema.constraints]
+    for name, new, old in zip(names, told, stored, strict=True):
+        if not is_rounded(new, old, 2 if name in schema.variables else 6):
             raise UsageError(
-                f"{row.place}: {changed} before; restore it, or fill in the whole row and pass "
-                "correct=true to replace the old values"
+                f"{row.place}: {name} was told as {old:.12g} before; restore it, or fill in the whole "
+                "row and pass correct=true to replace the old values"
             )
-    imports = imports_of(optimizer.job.problem, [row for row in rows if column not in row.others])
-
-    before = optimizer.ledger.size
-    optimizer.import_rows(imports)
-    counts["imported"] = optimizer.ledger.size - before
-    optimizer.retry([int(ids[index]) for index in news if status[index] != Status.PENDING])
-    for index, row in news.items():
-        cause = str(row.others.get("cause", "marked as failed"))
-        optimizer.enter(ids[index, None], outputs_of(schema, [row]), cause)
-    return +counts
+    return "known but for a rounded variable, which correct=true would store"
 
 
 def _identity(row: Row, column: str) -> int:
@@ -87,20 +147,3 @@ def _identity(row: Row, column: str) -> int:
     if not text.isdecimal() or len(text) > 18:
         raise UsageError(f"{row.place}: {text!r:.40} is not an id from ask; mend it, or empty it")
     return int(text)
-
-
-def _check_design(optimizer: Optimizer, row: Row, asked: list[float]) -> None:
-    variables = optimizer.job.problem.schema.variables
-    for (name, variable), value in zip(variables.items(), asked, strict=True):
-        if not is_as_asked(variable, value, row.values.get(name, value)):
-            raise UsageError(
-                f"{row.place}: {name} is not what was asked for under this id; restore it, or "
-                "empty the id to import the row as a design of its own"
-            )
-
-
-def _change(schema: Schema, row: Row, stored: list[float]) -> str:
-    for name, value in zip([*schema.objectives, *schema.constraints], stored, strict=True):
-        if not math.isclose(row.values.get(name, value), value, rel_tol=1e-6):
-            return f"{name} was told as {value:g}"
-    return ""

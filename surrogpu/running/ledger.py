@@ -167,6 +167,13 @@ class Ledger:
             self.causes.pop(place, None)
             self.extras.pop(place, None)
 
+    def move(self, where: Where, x: Float[Tensor, "rows variables"]) -> None:
+        """Give pending rows other designs, in a new tensor, since a result may share the old."""
+        self.records = self.records._replace(x=self.records.x.clone())
+        self.records.x[where] = x
+        self._encode(slice(0, self.size))
+        self.revision += 1
+
     def archive(self, before_round: int) -> Archive:
         """What was known when that round was proposed, or is known now for the next."""
         records, size = self.records, self.starts[before_round]

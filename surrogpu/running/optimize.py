@@ -13,7 +13,7 @@ from surrogpu.running.job import Options
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.runner import Policy, Runner
 
-OF_OPTIMIZER = ("directory", "start", "warm_start", "same_function", "autosave")
+OF_OPTIMIZER = ("directory", "start", "warm_start", "correct", "same_function", "autosave")
 
 
 def optimize(
@@ -34,6 +34,7 @@ def optimize(
         failure_streak: Failures in a row that stop the job. By default, an improbably long streak.
         retry_failed: First try the directory's failed designs again.
         time_limit: Seconds after which no further evaluation starts.
+        timeout: Seconds after which an evaluation is ended, in place of the problem's.
         callback: Called with the result so far after every arrival. A true value stops the job.
         progress: Show a bar, with this label if it is a text.
     """

@@ -1,16 +1,22 @@
 """Ask and tell: the one outer loop's two halves."""
 
-__lazy_modules__ = ["surrogpu.running.checkpoint", "surrogpu.running.compatibility"]
+__lazy_modules__ = [
+    "surrogpu.running.checkpoint",
+    "surrogpu.running.compatibility",
+    "surrogpu.running.recorder",
+]
 
 import math
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 from surrogpu.algorithms import Algorithm
@@ -22,18 +28,19 @@ from surrogpu.ops.isolation import one_thread
 from surrogpu.ops.trees import tree_map
 from surrogpu.problems import Problem
 from surrogpu.problems.returns import Outputs, read_outputs
-from surrogpu.results.records import IMPORTED
+from surrogpu.results.records import IMPORTED, STARTING
 from surrogpu.results.result import Result
-from surrogpu.running.checkpoint import load_states
+from surrogpu.running.as_told import as_made, echoed
+from surrogpu.running.checkpoint import drop_states, load_states
 from surrogpu.running.compatibility import usual_algorithm
-from surrogpu.running.given import Imports, read_imports, starting_designs, unseen
+from surrogpu.running.corrections import Sorted, as_replaced, old_values, sort_imports
+from surrogpu.running.given import Imports, allowed, read_imports, starting_designs, unseen
 from surrogpu.running.job import Job, Options
 from surrogpu.running.ledger import Ledger, Where
-from surrogpu.running.proposer import Proposer
+from surrogpu.running.proposer import NO_ROOM, Proposer
+from surrogpu.running.recorder import Recorder
 from surrogpu.running.saving import Saving
-from surrogpu.running.trials import Trials, as_ids, check_echoes, places
-
-NOT_FINITE = "an output was NaN or infinite"
+from surrogpu.running.trials import Trials, as_ids, places
 
 
 class Optimizer:
@@ -46,6 +53,7 @@ class Optimizer:
         directory: Where every evaluation is saved. The same arguments again resume from it.
         start: Designs to evaluate first: dicts, a DataFrame, an array or a file.
         warm_start: Evaluations made elsewhere: a result or its directory, a DataFrame or a file.
+        correct: Let rows of `warm_start` replace those that an earlier version of it gave.
         same_function: Resume although the function's source or the command has changed.
         autosave: Without a directory, save to a fresh one once evaluations have taken a minute.
         **options: `budget` (evaluations per run; required), `runs=1`, `seed=0`, `first_run=0` (the
@@ -65,6 +73,7 @@ class Optimizer:
         directory: str | os.PathLike[str] | None = None,
         start: Any = None,
         warm_start: Any = None,
+        correct: bool = False,
         same_function: bool = False,
         autosave: bool = True,
         **options: Any,
@@ -88,13 +97,32 @@ class Optimizer:
         recorder = None if directory is None else self.saving.open(Path(directory), same_function)
         self.ledger = ledger = Ledger(job, recorder.stored if recorder else None)
         self._waiting = int(ledger.pending().sum())
-        if imports:
-            self.import_rows(imports)
-        starts = starts[unseen(starts, ledger.records.x[0, : ledger.size], problem.noisy)]
-        self._proposer = Proposer(job, self.saving.manifest, starts)
-        if recorder:
-            del recorder.stored
-            load_states(recorder.directory, self._proposer.team, ledger.rounds, job.device)
+        try:
+            self._proposer = Proposer(job, self.saving.manifest)
+            if recorder:
+                del recorder.stored
+                load_states(recorder.directory, self._proposer.team, ledger.rounds, job.device)
+            if imports:
+                self.import_rows(imports, correct)
+        except BaseException:
+            recorder.release() if recorder else None
+            raise
+        moved = [old_values(entry) for entry in self.replaced if entry["status"] == "pending"]
+        known = ledger.records.x[0, : ledger.size].cpu()
+        known = torch.cat(
+            [
+                known,
+                known.new_tensor(moved).view(-1, sum(problem.schema.widths))[
+                    :, : problem.variables
+                ],
+            ]
+        )
+        self._proposer.starts = starts[unseen(starts, known, problem.noisy)].to(job.device)
+
+    @property
+    def replaced(self) -> list[dict[str, Any]]:
+        """What rows held before they were corrected, and starting designs before they were made otherwise."""
+        return self.saving.manifest["replaced"]
 
     @property
     def asked(self) -> int:
@@ -159,10 +187,7 @@ class Optimizer:
             if recorder and costly and ledger.size > start:
                 recorder.journal(ledger, (slice(None), slice(start, ledger.size)))
         if not ledger.size:
-            raise UsageError(
-                "no design was found that meets require; loosen it, and for an equality between "
-                "reals, work out one variable from the others in the function"
-            )
+            raise UsageError(NO_ROOM)
         if ledger.size < start + count:
             self._used_up = True
             print(
@@ -185,19 +210,39 @@ class Optimizer:
         return Trials(evaluation * self.job.options.runs + run, x, run, self.job.problem.schema)
 
     @one_thread()
-    def tell(self, ids: Any, f: Any, g: Any = None) -> None:
+    def tell(self, ids: Any, f: Any, g: Any = None, *, correct: bool = False) -> None:
         """Enter the results of any pending designs. One with a NaN or an infinity has failed.
 
-        In place of the arrays f and g, give a dict of outputs per design, or one dict or DataFrame.
+        Args:
+            ids: From `ask`.
+            f: The objectives as an array; or a dict of outputs per design, or one dict or DataFrame.
+                Variables among those say how the design was really made, and are stored.
+            g: The constrained outputs, beside an array `f`.
+            correct: Replace results that were told before, and take designs far from those asked for.
         """
         if not len(ids := as_ids(ids)) and not len(f):
             return
-        schema = self.job.problem.schema
+        schema, x = self.job.problem.schema, None
         outputs = read_outputs(schema, len(ids), f, g)
         if outputs.echoes:
-            asked = self.ledger.records.x[places(ids, self.job.options.runs, self.ledger.size)]
-            check_echoes(Trials(ids, asked, ids % self.job.options.runs, schema), outputs.echoes)
-        self.enter(ids, outputs)
+            asked = self.designs_of(ids).numpy()
+            told = echoed(schema, asked, ids.tolist(), outputs.echoes)
+            x = self.as_made(ids, told, [f"id {i}" for i in ids.tolist()], correct)
+        (self.replace if correct else self.enter)(ids, outputs, x=x)
+
+    def designs_of(self, ids: Tensor) -> Float[Tensor, "designs variables"]:
+        """As they are stored, on the CPU."""
+        return self.ledger.records.x[places(ids, self.job.options.runs, self.ledger.size)].cpu()
+
+    def as_made(self, ids: Tensor, told: np.ndarray, names: list[str], vouched: bool) -> Tensor:
+        """The designs to store for these ids. A mix-up is refused, under the row's name."""
+        asked = self.designs_of(ids).numpy()
+        if np.array_equal(asked, told):
+            return torch.from_numpy(asked)
+        others = np.vstack([asked, self.pending().x.cpu().numpy()])
+        return torch.from_numpy(
+            as_made(self.job.problem.schema, asked, told, names, others, vouched)
+        )
 
     def fail(self, ids: Any, cause: object = "failed") -> None:
         """Record that these designs could not be evaluated. They count towards the budget."""
@@ -205,22 +250,32 @@ class Optimizer:
             self.enter(ids, Outputs.blank(self.job.problem.schema, len(ids)), one_line(cause))
 
     @one_thread()
-    def enter(self, ids: Tensor, outputs: Outputs, cause: str = NOT_FINITE) -> None:
-        """`tell` for outputs whose shapes are checked already."""
+    def enter(
+        self,
+        ids: Tensor,
+        outputs: Outputs,
+        causes: str | Sequence[str] = "",
+        x: Tensor | None = None,
+    ) -> None:
+        """`tell` for outputs that are checked already, as are the designs `x` that they really had."""
         where, shape = self._locate(ids, pending=True)
         ledger, runs = self.ledger, self.job.options.runs
         f, g = (part.to(self.job.device).unflatten(0, shape) for part in outputs[:2])
         status: Tensor | int = Status.OK
         if self.saving.recorder and not self.saving.recorder.was_taken:
             self.saving.writer()
+        if x is not None or self.replaced:
+            status = self._place_designs(ids, x).unflatten(0, shape)
         # One sum finds out whether there is anything to look for.
         if not math.isfinite(f.sum() + g.sum()):
             failed = ~(f.isfinite().all(-1) & g.isfinite().all(-1))
-            ledger.causes |= {
-                (i % runs, i // runs): cause for i in ids[failed.flatten().cpu()].tolist()
-            }
+            for row in failed.flatten().nonzero().flatten().tolist():
+                identity, cause = int(ids[row]), causes if isinstance(causes, str) else causes[row]
+                ledger.causes[identity % runs, identity // runs] = (
+                    cause or self.job.problem.schema.no_result
+                )
             f, g = (part.masked_fill(failed.unsqueeze(-1), torch.nan) for part in (f, g))
-            status = torch.where(failed, Status.FAILED, Status.OK).to(torch.int8)
+            status = torch.where(failed, Status.FAILED, status).to(torch.int8)
         if outputs.extras:
             noted = zip(ids.tolist(), outputs.extras, strict=True)
             ledger.extras |= {(i % runs, i // runs): extras for i, extras in noted if extras}
@@ -234,25 +289,72 @@ class Optimizer:
             self.close()
         self._idle_since = time.monotonic()
 
-    def add(self, evaluations: Any) -> None:
-        """Take in evaluations made elsewhere, as `warm_start` does. They cost none of the budget."""
-        self.import_rows(read_imports(self.job.problem, evaluations))
+    def _place_designs(self, ids: Tensor, x: Tensor | None) -> Tensor:
+        """Store these as the rows' designs. It gives the status of each one's result."""
+        ledger, runs, asked = self.ledger, self.job.options.runs, self.designs_of(ids)
+        x = asked if x is None else x
+        if (moved := (x != asked).any(1)).any():
+            where = ids[moved] % runs, ids[moved] // runs
+            # Without this, the same `start` would ask for them again.
+            self._note_replaced(ids[moved][(ledger.records.origin[where] == STARTING).cpu()])
+            ledger.move(where, x[moved].to(self.job.device))
+        is_doubtful = moved | torch.isin(ids, ids.new_tensor([e["id"] for e in self.replaced]))
+        status = torch.full_like(ids, Status.OK, dtype=torch.int8)
+        if is_doubtful.any():
+            outside = is_doubtful.index_put(
+                (is_doubtful,), ~allowed(self.job.problem, x[is_doubtful])
+            )
+            status[outside] = Status.OUTSIDE
+        return status.to(self.job.device)
+
+    def _note_replaced(self, ids: Tensor) -> None:
+        self.saving.note(replaced=self.replaced + as_replaced(self.ledger, ids))
 
     @one_thread()
-    def import_rows(self, imports: Imports) -> None:
+    def replace(
+        self,
+        ids: Tensor,
+        outputs: Outputs,
+        causes: str | Sequence[str] = "",
+        x: Tensor | None = None,
+    ) -> None:
+        """`enter`, for rows that may have a result already."""
+        status = self.ledger.records.status[
+            places(ids, self.job.options.runs, self.ledger.size)
+        ].cpu()
+        self._withdraw(ids[status != Status.PENDING], keep_failures=True)
+        self.enter(ids, outputs, causes, x)
+
+    def add(self, evaluations: Any, *, correct: bool = False) -> None:
+        """Take in evaluations made elsewhere, as `warm_start` and `correct` do, at no cost to the budget."""
+        self.import_rows(read_imports(self.job.problem, evaluations), correct)
+
+    @one_thread()
+    def import_rows(self, imports: Imports, correct: bool) -> Sorted:
         """Enter those that are not here already, in every run."""
-        ledger = self.ledger
-        given = torch.cat([imports.x, *imports.outputs[:2]], 1)
-        seen = torch.cat([part[0, : ledger.size] for part in ledger.records[:3]], 1)
-        if not (rows := unseen(given, seen, self.job.problem.noisy)):
-            return
-        self.job.check_size(ledger.counts[IMPORTED] + len(rows))
-        self.saving.writer()
-        (x, (f, g, extras, _), status, causes), first = imports.take(rows), ledger.size
+        found = sort_imports(self.ledger, imports, self.replaced, correct)
+        if found.new:
+            self.job.check_size(self.ledger.counts[IMPORTED] + len(found.new))
+            self._append(imports.take(found.new))
+        if found.mended:
+            runs = self.job.options.runs
+            ids = torch.tensor(
+                [e * runs + run for e in found.mended.values() for run in range(runs)]
+            )
+            x, outputs, _, causes, _ = imports.take(
+                [row for row in found.mended for _ in range(runs)]
+            )
+            self.replace(ids, outputs, causes, x)
+        return found
+
+    def _append(self, imports: Imports) -> None:
+        self._reopen()
+        ledger, first = self.ledger, self.ledger.size
+        x, (f, g, extras, _), status, causes, _ = imports
         where = ledger.add(x[None], IMPORTED)
         for run in range(self.job.options.runs):
             failed = (status == Status.FAILED).nonzero().flatten().tolist()
-            ledger.causes |= {(run, first + row): one_line(causes[row]) for row in failed}
+            ledger.causes |= {(run, first + row): causes[row] for row in failed}
             ledger.extras |= {
                 (run, first + row): noted for row, noted in enumerate(extras) if noted
             }
@@ -271,17 +373,31 @@ class Optimizer:
             failed = (records.status == Status.FAILED) & (records.origin != IMPORTED)
             run, evaluation = failed.cpu().nonzero(as_tuple=True)
             ids = evaluation * runs + run
-        self._latest = None
-        self._locate(ids := as_ids(ids), pending=False)
-        if len(ids):
-            if (finished := self.saving.recorder) and self.done and not finished.is_open:
-                self.saving.open(finished.directory, same_function=True)
-            recorder = self.saving.writer()
-            self.ledger.reopen(ids % runs, ids // runs)
-            self._waiting += len(ids)
-            if recorder:
-                recorder.reopen(self.ledger, ids % runs, ids // runs)
+        self._withdraw(as_ids(ids), keep_failures=False)
         return self.pending()
+
+    def _reopen(self) -> "Recorder | None":
+        """The last `tell` has freed the directory, which a correction needs again."""
+        if (finished := self.saving.recorder) and self.done and not finished.is_open:
+            self.saving.open(finished.directory, same_function=True)
+        return self.saving.writer()
+
+    def _withdraw(self, ids: Tensor, keep_failures: bool) -> None:
+        """What was measured stays in `replaced`, and leaves the algorithm's state."""
+        self._latest = None
+        where, _ = self._locate(ids, pending=False)
+        if not len(ids):
+            return
+        ledger, runs, recorder = self.ledger, self.job.options.runs, self._reopen()
+        measured = ledger.records.status[where] != Status.FAILED
+        self._note_replaced(ids[measured.cpu() | keep_failures])
+        if (measured & (ledger.records.known_from[where] < ledger.rounds)).any():
+            self._proposer.team.forget()
+            drop_states(recorder.directory) if recorder else None
+        ledger.reopen(ids % runs, ids // runs)
+        self._waiting += len(ids)
+        if recorder:
+            recorder.reopen(ledger, ids % runs, ids // runs)
 
     def _locate(self, ids: Tensor, pending: bool) -> tuple[Where, tuple[int, ...]]:
         """The rows of these ids, which must all be pending or all finished, and the shape that they make."""
@@ -291,9 +407,9 @@ class Optimizer:
         where = places(ids, runs, self.ledger.size)
         records = self.ledger.records
         wrong = (records.status[where] == Status.PENDING) != pending
-        if len(other := ids[(wrong | (records.origin[where] == IMPORTED)).cpu()]):
-            again = "has its result already; leave it out, or withdraw that with retry"
-            state = again if pending else "is pending or imported; leave it out"
+        if len(other := ids[wrong.cpu()]):
+            again = "has its result already; leave it out, or pass correct=True to replace that"
+            state = again if pending else "is pending; leave it out"
             raise UsageError(f"id {int(other[0])} {state}")
         return where, (len(ids),)
 

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from surrogpu.algorithms.base import Status
 from surrogpu.errors import UsageError
-from surrogpu.evaluation.attempts import set_aside
+from surrogpu.evaluation.attempts import note_deaths, set_aside
 from surrogpu.results.records import IMPORTED, Stored
 from surrogpu.results.store import Store
 from surrogpu.results.tables import Layout
@@ -27,6 +27,7 @@ from surrogpu.running.ledger import Ledger, Where
 from surrogpu.running.lock import claim
 from surrogpu.running.same_function import FunctionWatch
 from surrogpu.running.team import Team
+from surrogpu.running.unread import forget_unread
 
 AUTOSAVE_FOLDER = "surrogpu-results"
 # These only decide when files are written, never what a run proposes.
@@ -108,6 +109,7 @@ class Recorder:
 
     def _check_function(self, watch: FunctionWatch, vouched_for: bool) -> None:
         records, changed = self.stored.records, watch.changes_since(self.manifest)
+        self.is_parse_mended = watch.only_parse(changed)
         if changed and not vouched_for:
             if ((records.status != Status.PENDING) & (records.origin != IMPORTED)).any():
                 names = ", ".join(changed[:5]) + f" and {len(changed) - 5} more" * (
@@ -118,13 +120,16 @@ class Recorder:
                     "another directory, or pass same_function=True if the stored values still hold"
                 )
             # Nothing was recorded yet, so whatever the old function left behind need not stand.
+            if not self.is_parse_mended:
+                forget_unread(self.store.work_path)
             self._set_aside(*(records.status == Status.PENDING).nonzero(as_tuple=True))
         self.manifest |= watch.entries(None if changed else self.manifest["fingerprint"])
 
     def _set_aside(self, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]) -> None:
         if self.store.work_path.exists():
             for identity in (evaluation * self.manifest["runs"] + run).tolist():
-                set_aside(self.store.work_path / str(identity))
+                set_aside(place := self.store.work_path / str(identity))
+                note_deaths(place, 0)
 
     def _table(self, ledger: Ledger, wanted: Bool[Tensor, "runs evaluations"]) -> pa.Table:
         return self._layout.table(ledger.filled(), *wanted.nonzero(as_tuple=True))

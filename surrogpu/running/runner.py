@@ -5,7 +5,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import Executor, Future
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -13,21 +13,21 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from surrogpu.errors import OutageError, UsageError
-from surrogpu.evaluation.attempts import call, drop_receipt, read_receipt, set_aside
+from surrogpu.evaluation import attempts
+from surrogpu.evaluation.attempts import MOST_DEATHS, deaths, drop_receipt, note_deaths, set_aside
 from surrogpu.evaluation.command import Command
-from surrogpu.evaluation.outcome import Outcome, one_line
+from surrogpu.evaluation.outcome import Outcome, one_line, plain
 from surrogpu.ops.isolation import one_thread
-from surrogpu.problems.returns import Outputs, returned_outputs
+from surrogpu.problems.returns import MisnamedOutput, Outputs, returned_outputs
 from surrogpu.results.result import Result
 from surrogpu.running.interrupts import Interrupts
-from surrogpu.running.optimizer import NOT_FINITE, Optimizer
+from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.streak import Streak
 from surrogpu.running.trials import Trials
+from surrogpu.running.unread import mark_unread, read_again
 from surrogpu.running.workers import Workers
 from surrogpu.settings import Count, Settings, Whole
 
-# A design that has taken this many workers with it is the cause.
-_MOST_KILLS = 3
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 600.0
 
 
@@ -42,6 +42,7 @@ class Policy(Settings):
     failure_streak: Count | None = None
     retry_failed: bool = False
     time_limit: Annotated[float, Field(gt=0)] | None = None
+    timeout: Annotated[float, Field(gt=0, lt=1e9)] | None = None
     callback: Callable[[Result], Any] | None = None
 
     def slots(self) -> int | None:
@@ -62,30 +63,58 @@ class _Call(NamedTuple):
     losses: int = 0
     kills: int = 0
     not_before: float = 0.0
+    # It was running when earlier drivers died, and only on its own can it be shown to be the cause.
+    alone: bool = False
+
+
+def _is_mistake(error: UsageError, returned: Any) -> bool:
+    """Whether the function is at fault. A failing design may return a message, a flag or nothing."""
+    match plain(returned):
+        case dict() | str() | bool() | None | []:
+            return isinstance(error, MisnamedOutput)
+        case float(number):
+            return math.isfinite(number)
+    return True
 
 
 class Runner:
-    """Spends an optimiser's budget."""
+    """Spends an optimiser's budget, on these `workers` or on those that the policy calls for."""
 
-    def __init__(self, optimizer: Optimizer, policy: Policy, on_result: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        policy: Policy,
+        on_result: Callable[[], Any],
+        workers: Workers | None = None,
+    ) -> None:
         self._optimizer, self._policy, self._on_result = optimizer, policy, on_result
         self._problem = problem = optimizer.job.problem
         self._is_command = isinstance(problem.function, Command)
         parallel = policy.workers or policy.executor
         self._slots = policy.slots() or (sys.maxsize if parallel else 1)
-        self._workers = (
-            Workers(problem, self._slots, policy.executor) if parallel or self._is_command else None
-        )
+        timeout, self._workers = policy.timeout or problem.timeout, workers
+        if not workers and (parallel or self._is_command or timeout):
+            self._workers = Workers(problem.function, self._slots, policy.executor, timeout)
         self._queue: deque[_Call] = deque()
         self._running: dict[Future[Outcome], _Call] = {}
         self._deadline = time.monotonic() + (policy.time_limit or math.inf)
         self._stopped, self._recorded = False, 0
         # What to raise once the evaluations that still run have come in.
         self._error: BaseException | None = None
-        self._last_failure = Outcome("failed", cause=NOT_FINITE)
+        self._last_failure = Outcome("failed", cause=problem.schema.no_result)
+        trouble = None
+        if isinstance(problem.function, Command) and self._folder:
+            trouble = read_again(optimizer, problem.function, self._folder)
         if policy.retry_failed:
             optimizer.retry()
         self._streak = Streak(optimizer.ledger, policy.failure_streak)
+        recorder = optimizer.saving.recorder
+        if trouble and recorder and recorder.is_parse_mended and not self._streak.successes:
+            self._error = trouble.value
+            trouble.value.add_note(
+                "surrogpu: the changed parse cannot read the finished simulations either; mend it "
+                "again, or repeat this call to run them anew"
+            )
 
     def run(self) -> None:
         """Until the budget is spent or the job is stopped. Whatever has finished is saved."""
@@ -112,6 +141,8 @@ class Runner:
             finally:
                 if self._workers:
                     self._workers.close(list(self._running), self._folder)
+                    for item in self._running.values():
+                        self._note_deaths(item.trials, item.kills)
                 optimizer.saving.note_state(at_once=True)
 
     @property
@@ -122,11 +153,28 @@ class Runner:
     def _place(self, trials: Trials) -> Path | None:
         return self._folder / str(int(trials.ids)) if self._folder and len(trials) == 1 else None
 
+    def _tally(self, trials: Trials) -> Path | None:
+        """Where this call's deaths are counted."""
+        return (
+            self._folder / f"from{int(trials.ids[0])}"
+            if self._folder and len(trials) > 1
+            else self._place(trials)
+        )
+
+    def _note_deaths(self, trials: Trials, number: int) -> None:
+        if tally := self._tally(trials):
+            note_deaths(tally, number)
+
     def _enqueue(self, trials: Trials) -> None:
-        together = self._problem.vectorised and not self._workers
-        if together and self._folder and any(self._folder.glob("*.json")):
-            together = False
-        self._queue += map(_Call, ([trials] if trials else []) if together else trials.singly())
+        if not trials:
+            return
+        folder, tally = self._folder, self._tally(trials)
+        together = self._problem.vectorised and not self._workers and len(trials) > 1
+        if together and folder and tally:
+            together = deaths(tally) < MOST_DEATHS - 1 and not any(folder.glob("[0-9]*.[jb]*"))
+        for part in [trials] if together else trials.singly():
+            kills = deaths(place) if (place := self._place(part)) else 0
+            self._queue.append(_Call(part, kills=kills, alone=kills >= MOST_DEATHS - 1))
 
     def _step(self, interrupts: Interrupts) -> bool:
         """Start what can be started, then take in what finishes. False once nothing is left."""
@@ -136,6 +184,8 @@ class Runner:
         if going and free and not self._queue and (policy.asynchronous or not self._running):
             self._enqueue(self._optimizer.ask(self._count(free)))
         ready = next((i for i, item in enumerate(self._queue) if item.not_before <= now), None)
+        if self._running and ready is not None:
+            free *= not any(item.alone for item in (self._queue[ready], *self._running.values()))
         if going and free and ready is not None:
             item = self._queue[ready]
             del self._queue[ready]
@@ -146,9 +196,12 @@ class Runner:
             min(self._deadline, *(item.not_before for item in self._queue)) - now if waits else None
         )
         if self._workers and self._running:
-            done, _ = interrupts.allow(wait, self._running, pause, FIRST_COMPLETED)
-            for future in done:
-                self._settle(self._running.pop(future), self._workers.outcome(future))
+            interrupts.allow(self._workers.wait, self._running, pause)
+            for future in [future for future in self._running if future.done()]:
+                item, outcome = self._running.pop(future), self._workers.outcome(future)
+                if outcome.kind in ("killed", "temporary") and (place := self._place(item.trials)):
+                    outcome = self._workers.left_behind(place) or outcome
+                self._settle(item, outcome)
             return True
         interrupts.allow(time.sleep, pause) if pause else None
         return bool(waits)
@@ -171,17 +224,19 @@ class Runner:
                 return
         with one_thread():
             (argument,) = self._problem.arguments(item.trials.x)
+        if folder := self._folder:
+            folder.mkdir(exist_ok=True)
         if self._workers:
-            place.parent.mkdir(exist_ok=True) if place else None
             try:
                 self._running[self._workers.submit(argument, place)] = item
             except OutageError as error:
                 self._error = error
         else:
-            earlier = read_receipt(place) if place else None
+            earlier = attempts.read_receipt(place) if place else None
+            work = self._problem.function, argument, self._tally(item.trials)
             # The user's function keeps the user's threads.
             with one_thread() if self._problem.cheap else nullcontext():
-                outcome = earlier or interrupts.allow(call, self._problem.function, argument)
+                outcome = earlier or interrupts.allow(attempts.attempt, *work)
             self._settle(item, outcome)
 
     def _settle(self, item: _Call, outcome: Outcome) -> None:
@@ -195,46 +250,50 @@ class Runner:
 
     @one_thread()
     def _judge(self, item: _Call, outcome: Outcome) -> None:
-        trials, outputs = item.trials, None
+        trials, schema, outputs = item.trials, self._problem.schema, None
         if outcome.kind == "returned":
             try:
-                outputs = returned_outputs(self._problem.schema, len(trials), outcome.value)
+                outputs = returned_outputs(schema, len(trials), outcome.value)
             except UsageError as error:
-                if not self._streak.successes and outcome.value is not None:
+                if not self._streak.successes and _is_mistake(error, outcome.value):
                     self._refuse(trials, error)
                     return
-                outcome = Outcome.of(error)
-        if outputs is not None:
-            self._record(
-                item, outputs, Outcome("failed", cause=NOT_FINITE, seconds=outcome.seconds)
-            )
+                outcome = Outcome.of(error)._replace(disturbed=outcome.disturbed)
+        is_death = outcome.kind == "killed" and item.kills + 1 < MOST_DEATHS
+        is_spoilt = outcome.disturbed and not (outputs and outputs.good().all())
+        if outputs is not None and not is_spoilt:
+            failure = Outcome("failed", cause=schema.no_result, seconds=outcome.seconds)
+            self._record(item, outputs, failure)
         elif self._problem.cheap and isinstance(outcome.value, BaseException):
             raise outcome.value
-        elif outcome.kind == "temporary" or (
-            outcome.kind == "killed" and item.kills + 1 < _MOST_KILLS
-        ):
+        elif outcome.kind == "temporary" or is_death or is_spoilt:
             self._lost(item, outcome)
         elif len(trials) > 1:
             # Only calling it for each design shows which ones are at fault.
             self._queue.extendleft(map(_Call, reversed(trials.singly())))
         else:
-            self._record(item, Outputs.blank(self._problem.schema, 1), outcome)
+            self._record(item, Outputs.blank(schema, 1), outcome)
 
     def _refuse(self, trials: Trials, error: UsageError) -> None:
         """A command's folder stays, so that a mended `parse` can read it."""
         if place := self._place(trials):
             drop_receipt(place)
             if place.is_dir():
+                mark_unread(place)
                 error = UsageError(f"{error} (in {place}; delete that to run the command again)")
         self._error = error
 
     def _record(self, item: _Call, outputs: Outputs, failure: Outcome) -> None:
         trials, failed = item.trials, []
+        if item.kills or self._workers:
+            self._note_deaths(trials, 0)
         if not math.isfinite(outputs.f.sum() + outputs.g.sum()):
-            good = (outputs.f.isfinite().all(1) & outputs.g.isfinite().all(1)).cpu()
+            good = outputs.good()
             failed = trials.ids[~good].tolist()
+            if failed and self._is_command and (place := self._place(trials)):
+                mark_unread(place)
             if failed and item.failures < self._policy.retries:
-                self._again(item._replace(trials=trials.take(~good), failures=item.failures + 1))
+                self._again(_Call(trials.take(~good), item.failures + 1, item.losses))
                 trials, outputs, failed = trials.take(good), outputs.take(good.nonzero()[:, 0]), []
         if not trials:
             return
@@ -257,10 +316,10 @@ class Runner:
 
     def _lost(self, item: _Call, outcome: Outcome) -> None:
         delay = min(_FIRST_WAIT * 3 ** min(item.losses, 20), _LONGEST_WAIT)
-        kills = item.kills + (outcome.kind == "killed")
-        self._again(
-            item._replace(losses=item.losses + 1, kills=kills, not_before=time.monotonic() + delay)
-        )
+        self._note_deaths(item.trials, kills := item.kills + (outcome.kind == "killed"))
+        alone = item.alone or bool(kills and self._workers and self._workers.share_fate)
+        later = time.monotonic() + delay
+        self._again(_Call(item.trials, item.failures, item.losses + 1, kills, later, alone))
         if item.losses >= self._policy.lost_retries and self._error is None:
             self._error = OutageError(
                 f"evaluation {int(item.trials.ids[0])} was lost {item.losses + 1} times in a row "
@@ -289,7 +348,7 @@ class Runner:
             future for future in self._running if future.done() and not future.cancelled()
         ]:
             item = self._running.pop(future)
-            if future.exception() is None and future.result().kind == "returned":
-                self._settle(item, future.result())
+            if self._workers and not future.exception() and future.result().kind == "returned":
+                self._settle(item, self._workers.outcome(future))
             elif place := self._place(item.trials):
                 set_aside(place)

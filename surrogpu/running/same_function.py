@@ -1,10 +1,12 @@
 """Keeping the results of different functions out of one directory."""
 
 import time
+from copy import copy
 from typing import Any
 
+from surrogpu.evaluation.command import Command
 from surrogpu.problems import Problem
-from surrogpu.problems.fingerprint import Fingerprint, changes, without_state
+from surrogpu.problems.fingerprint import Fingerprint, changes, fingerprint_of, without_state
 from surrogpu.problems.fingerprint.digest import digest_of, may_be
 
 # Looking at the function again may take this share of the time.
@@ -38,6 +40,13 @@ class FunctionWatch:
             if may_be(manifest["function"], problem.function, problem.require)
             else ["the function or a value that it holds"]
         )
+
+    def only_parse(self, changed: list[str]) -> bool:
+        """Whether these changes are all in how a command's folder is read."""
+        if not changed or not isinstance(command := copy(self._problem.function), Command):
+            return False
+        command.parse = None
+        return fingerprint_of({"function": command}).keys().isdisjoint(changed)
 
     def has_new_state(self, at_once: bool) -> bool:
         """After some evaluations, whether the function has changed any further value by itself."""

@@ -64,12 +64,14 @@ class Share:
         self._screens = costly or not job.task.space.is_box
         self.reads_old_rows = job.algorithm.uses_models or self._screens or self._calls_outside
         # Each chunk's state, by the rounds that it has seen. A round that is not entered changes nothing.
-        self.states: dict[int, list[State]] = {
-            0: [
-                algorithm.start(job.task, fork(self._key[chunk], "start"))
-                for algorithm, chunk in zip(self._algorithms, self._chunks, strict=True)
-            ]
-        }
+        self.states: dict[int, list[State]] = {0: self.first_states()}
+
+    def first_states(self) -> list[State]:
+        """Each chunk's, before any round."""
+        return [
+            algorithm.start(self.task, fork(self._key[chunk], "start"))
+            for algorithm, chunk in zip(self._algorithms, self._chunks, strict=True)
+        ]
 
     def spread(self, x: Designs, known: Designs) -> Designs:
         """Designs of the initial one, with a substitute for each that may not be evaluated."""

@@ -154,6 +154,12 @@ class Team:
             member.share.states = {seen: [next(states) for _ in member.share.states[0]]}
             member.seen = seen
 
+    def forget(self) -> None:
+        """Start from the first round again, since the states hold a result that is withdrawn."""
+        self.release()
+        for member in self._members:
+            member.share.states, member.seen = {0: member.share.first_states()}, 0
+
     def release(self, keep_warm: bool = True) -> None:
         """Bring every share home. The processes wait for another job, or end."""
         if len(self._members) == 1:

@@ -1,7 +1,5 @@
 """Designs that are handed out, and their ids: evaluation x runs + run."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +10,6 @@ from torch import Tensor
 
 from surrogpu.errors import UsageError
 from surrogpu.problems.schema import Schema
-from surrogpu.problems.variables import Real, Variable
-
-# As a share of the range.
-_ROUNDING = 0.005
 
 
 @dataclass(frozen=True)
@@ -48,30 +42,6 @@ class Trials:
     def singly(self) -> list["Trials"]:
         """One for each design."""
         return [self.take(slice(row, row + 1)) for row in range(len(self))]
-
-
-def check_echoes(trials: Trials, echoes: Sequence[dict[str, Any]]) -> None:
-    """Refuse outputs that come with another design's variables, or with these ids in another order."""
-    ids, told = trials.ids.tolist(), [echo.get("id") for echo in echoes]
-    shuffled = "id" not in trials.schema.variables and told != ids and all(i in told for i in ids)
-    for identity, design, echo in zip(ids, trials.designs, echoes, strict=True):
-        for name in design.keys() & echo.keys():
-            if not is_as_asked(trials.schema.variables[name], design[name], echo[name]):
-                raise UsageError(
-                    f"the outputs for id {identity} come with {name}={echo[name]!r}, not "
-                    f"{design[name]!r}; give ids and outputs in the same order"
-                )
-    if shuffled:
-        raise UsageError("the outputs' id column is in another order than ids; pass that column")
-
-
-def is_as_asked(variable: Variable, asked: Any, told: Any) -> bool:
-    """Whether a value is the one that was handed out. People may round a real a little."""
-    if type(variable) is not Real or not isinstance(told, int | float):
-        return asked == told or str(asked) == str(told) or (asked is None and told != told)
-    span = variable.upper - variable.lower
-    span = asked * math.log(variable.upper / variable.lower) if variable.log else span
-    return bool(abs(told - asked) <= _ROUNDING * span + 1e-6 * abs(asked))
 
 
 def as_ids(ids: Any) -> Int64[Tensor, " designs"]:

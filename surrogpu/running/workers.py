@@ -1,91 +1,91 @@
-"""Where evaluations run: in this process, in workers of ours, or in the user's executor."""
+"""Where evaluations run, if not in this process: in workers of ours, or in the user's executor."""
 
-__lazy_modules__ = ["loky"]
-
-import os
-import re
+from collections.abc import Collection
+from concurrent import futures
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from pickle import PicklingError
 from typing import Any
 
 import cloudpickle
-import loky
 
-from surrogpu.errors import OutageError, UsageError
-from surrogpu.evaluation.attempts import Portable, call_in_worker, end_with_driver
+from surrogpu.errors import OutageError, TemporaryError, UsageError
+from surrogpu.evaluation.attempts import Portable, call_in_worker, read_receipt
 from surrogpu.evaluation.command import Command, end_running
 from surrogpu.evaluation.outcome import Outcome
-from surrogpu.problems import Problem
+from surrogpu.evaluation.processes import Processes, call_apart
 
 # What executors raise when a worker dies: the standard library's, loky's, Dask's and submitit's.
 _DEATHS = {"BrokenExecutor", "KilledWorker", "UncompletedJobError", "WorkerLostError"}
-_CRASH = re.compile(r"SIG(?:SEGV|ABRT|BUS|FPE|ILL)|EXIT\(\d+\)")
 
 
 class Workers:
-    """Starts single evaluations. Each process of ours has an executor to itself, so that a crash
-    takes only the design that caused it."""
+    """Starts single evaluations of a function or a command, up to `count` at once."""
 
-    def __init__(self, problem: Problem, count: int, executor: Executor | None) -> None:
-        function = problem.function
-        assert function is not None
-        self._task = function if isinstance(function, Command) else Portable(function)
-        self._given = executor is not None
-        self._executor = executor or (
-            ThreadPoolExecutor(count) if isinstance(function, Command) else None
-        )
-        self._idle: list[Any] = []
-        self._busy: dict[Future[Outcome], Any] = {}
-        if self._executor is None:
-            try:
-                cloudpickle.dumps(function)
-            except (PicklingError, TypeError) as error:
-                raise UsageError(
-                    f"the function cannot be sent to another process ({error}); create that object "
-                    "inside it, or pass executor=ThreadPoolExecutor(n)"
-                ) from None
+    # Whether one evaluation's death takes the others with it.
+    share_fate = False
+
+    def __init__(
+        self, function: Any, count: int, executor: Executor | None, timeout: float | None
+    ) -> None:
+        self._function, self._given = function, executor
+        self._work: Any = partial(call_in_worker, Portable(function))
+        self._executor, self._processes = executor, None
+        if isinstance(function, Command):
+            self._work = partial(function.run, timeout=timeout)
+            self._executor = executor or ThreadPoolExecutor(count)
+        elif not executor:
+            _check_portable(function)
+            self._processes = Processes(Portable(function), timeout)
+        elif timeout:
+            _check_portable(function)
+            self._work = partial(call_apart, Portable(function), timeout=timeout)
 
     def submit(self, argument: Any, place: Path | None) -> Future[Outcome]:
         """`place` is the evaluation's own path, if there is a directory."""
-        task = self._task
-        work: tuple[Any, ...] = (task.run,) if isinstance(task, Command) else (call_in_worker, task)
-        if self._executor is not None:
-            try:
-                return self._executor.submit(*work, argument, place)
-            except BrokenExecutor as error:
-                raise OutageError(
-                    f"the executor is broken ({error}); resume with a new one"
-                ) from error
-        if not self._idle:
-            watch = {"initializer": end_with_driver, "initargs": (os.getpid(),)}
-            self._idle.append(loky.ProcessPoolExecutor(1, **watch))
-        process = self._idle.pop()
+        if place and (earlier := self.left_behind(place)):
+            future: Future[Outcome] = Future()
+            future.set_result(earlier)
+            return future
+        return self._start(argument, place)
+
+    def _start(self, argument: Any, place: Path | None) -> Future[Outcome]:
+        if self._processes:
+            return self._processes.submit(argument, place)
+        assert self._executor
+        if place and (submit_once := getattr(self._executor, "submit_once", None)):
+            return submit_once(partial(self._work, argument, place), place.with_suffix(".job"))
         try:
-            future: Future[Outcome] = process.submit(*work, argument, place)
-        except BrokenExecutor:
-            return self.submit(argument, place)
-        self._busy[future] = process
-        return future
+            return self._executor.submit(self._work, argument, place)
+        except BrokenExecutor as error:
+            raise OutageError(f"the executor is broken ({error}); resume with a new one") from error
+
+    def wait(self, running: Collection[Future[Outcome]], seconds: float | None) -> None:
+        """Until one is done."""
+        futures.wait(running, seconds, futures.FIRST_COMPLETED)
+
+    def left_behind(self, place: Path) -> Outcome | None:
+        """The outcome of an evaluation that ended here, whatever became of its worker."""
+        if isinstance(self._function, Command):
+            return self._function.collect(place)
+        return read_receipt(place)
 
     def outcome(self, future: Future[Outcome]) -> Outcome:
-        """Of a future that is done."""
-        self._idle += [self._busy.pop(future)] if future in self._busy else []
+        """Of a future that is done. The function's own exceptions come back as outcomes."""
         try:
+            if self._processes and future in self._processes:
+                return self._processes.outcome(future)
             return future.result()
-        except (CancelledError, KeyboardInterrupt) as error:
+        except (CancelledError, KeyboardInterrupt, TemporaryError) as error:
             return Outcome.of(error)._replace(kind="temporary", value=None)
         except SystemExit as error:
             return Outcome.of(error)._replace(value=None)
         except Exception as error:
-            # The function's own exceptions come back as outcomes, so this is the executor's.
-            if not _DEATHS & {
-                kind.__name__ for kind in type(error).__mro__
-            } or "un-serialize" in str(error):
+            is_death = _DEATHS.intersection(kind.__name__ for kind in type(error).__mro__)
+            if not is_death or "un-serialize" in str(error):
                 raise
-            if not self._given and (crash := _CRASH.search(str(error))):
-                return Outcome("failed", cause=f"the worker crashed: {crash[0]}")
-            return Outcome("killed", cause="the worker died")
+            return Outcome("killed", cause="the worker died", detail=str(error))
 
     def close(self, running: list[Future[Outcome]], folder: Path | None) -> None:
         """End whatever still runs, as far as it is ours."""
@@ -93,7 +93,19 @@ class Workers:
             future.cancel()
         if folder and running:
             end_running(folder)
-        for process in (*self._idle, *self._busy.values()):
-            process.shutdown(kill_workers=True)
-        if self._executor and not self._given:
+        if self._processes:
+            self._processes.close()
+        elif self._executor and not self._given:
             self._executor.shutdown(wait=False)
+        elif running and hasattr(self._executor, "submit_once"):
+            self._executor.cancel(running)  # type: ignore[union-attr]
+
+
+def _check_portable(function: Any) -> None:
+    try:
+        cloudpickle.dumps(function)
+    except (PicklingError, TypeError) as error:
+        raise UsageError(
+            f"the function cannot be sent to another process ({error}); create that object inside "
+            "it, or pass executor=ThreadPoolExecutor(n) and no timeout"
+        ) from None

@@ -1,26 +1,17 @@
-"""Finding a table in a CSV or Excel file by the names of its columns, and writing one."""
-
-__lazy_modules__ = ["charset_normalizer", "python_calamine"]
+"""Finding a table in a file by the names of its columns, and writing one."""
 
 import csv
-import io
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from charset_normalizer import from_path
-from python_calamine import CalamineError, CalamineWorkbook
-
 from surrogpu.errors import UsageError
+from surrogpu.sheets import text_files, workbooks
+from surrogpu.sheets.headers import Heading, Names
 
 LARGEST_FILE = 100 * 2**20
 MOST_ROWS = 200_000
 _HEADER_WITHIN = 100
-_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_UNIT = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
-# A spreadsheet would take a cell that starts with one of these for a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Sheet(NamedTuple):
@@ -28,79 +19,41 @@ class Sheet(NamedTuple):
 
     name: str
     rows: dict[int, dict[str, Any]]
-    # Whether a comma cannot be a thousands separator, because the file is separated by semicolons.
-    decimal_commas: bool = False
+    # The units that the header states.
+    units: dict[str, str]
+    separator: str = ""
+    hides_percents: bool = False
 
 
-def plain_text(cell: Any) -> str:
-    """Without its spacing, and without the apostrophe that `write_csv` may have put first."""
-    text = " ".join(str(cell).split())
-    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
-
-
-def _key(name: Any) -> str:
-    return plain_text(name).casefold().replace("_", " ")
-
-
-def match_columns(source: str, header: Sequence[Any], units: Mapping[str, str]) -> list[str]:
-    """The header with each of these names spelt as the problem spells it."""
-    by_key = {_key(name): name for name in units}
-    matched = []
-    for cell in header:
-        text = plain_text(cell)
-        name = cell if cell in units else by_key.get(_key(text))
-        if not name and (split := _UNIT.fullmatch(text)):
-            name = by_key.get(_key(split[1]))
-            if name and units[name] and split[2].strip() not in (units[name], ""):
-                raise UsageError(
-                    f"{source} has {name} in {split[2]}, but the problem has it in {units[name]}; "
-                    "convert the column, or mend its heading"
-                )
-        matched.append(name or text)
-    for name in units:
-        if matched.count(name) > 1:
-            raise UsageError(f"{source} has two columns for {name}; remove or rename one")
-    return matched
-
-
-def _grids(path: Path) -> Iterator[tuple[str, Iterator[Sequence[Any]], bool]]:
+def _grids(path: Path) -> Iterator[tuple[str, workbooks.Grid, str]]:
     """The ways to read the file: each worksheet, or each separator."""
-    if path.suffix.lower() in _WORKBOOKS:
-        try:
-            with CalamineWorkbook.from_path(path) as workbook:
-                for name in workbook.sheet_names:
-                    rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                    yield f"{path} (sheet {name})", iter(rows), False
-        except CalamineError as error:
-            raise UsageError(f"cannot read {path} ({error}); save it again, or as CSV") from None
-        return
-    text = from_path(
-        path, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"]
-    ).best()
-    for separator in ",;\t|":
-        lines = io.StringIO(str(text or ""), newline="")
-        yield (
-            str(path),
-            csv.reader(lines, delimiter=separator, skipinitialspace=True),
-            separator == ";",
-        )
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        for name, grid in workbooks.worksheets(path):
+            yield f"{path} (sheet {name})", grid, ""
+    else:
+        lines = text_files.lines_of(path)
+        for separator in text_files.SEPARATORS:
+            yield str(path), text_files.rows_of(path, lines, separator), separator
 
 
-def read_sheet(path: Path, units: Mapping[str, str], needed: Sequence[str]) -> Sheet:
-    """The table whose header has the needed names. `units` has every name that may matter."""
+def read_sheet(path: Path, names: Names, needed: Sequence[str]) -> Sheet:
+    """The table whose header has the needed names."""
+    found: dict[str, Sheet] = {}
+    missing, hides_percents = list(needed), path.suffix.lower() in workbooks.WITHOUT_FORMATS
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise UsageError(f"{path} is over the limit of 100 MiB; keep only the rows that matter")
-        found, missing = [], list(needed)
-        for source, grid, decimal_commas in _grids(path):
-            for number, row in zip(range(1, _HEADER_WITHIN), grid, strict=False):
-                keys = {_key(m[1]) for cell in row if (m := _UNIT.fullmatch(plain_text(cell)))}
-                keys |= set(map(_key, row))
-                absent = [name for name in needed if _key(name) not in keys]
-                missing = min(missing, absent, key=len)
+        for source, grid, separator in _grids(path):
+            for number, row in zip(
+                range(1, _HEADER_WITHIN * (source not in found)), grid, strict=False
+            ):
+                header = list(map(names.heading, row))
+                units = {heading.name: heading.unit for heading in header if heading.is_known}
+                missing = min(missing, absent := [n for n in needed if n not in units], key=len)
                 if not absent:
-                    header = match_columns(source, row, units)
-                    found.append(Sheet(source, _body(source, header, grid, number), decimal_commas))
+                    names.check(source, header)
+                    rows = _body(source, header, enumerate(grid, number + 1), bool(separator))
+                    found[source] = Sheet(source, rows, units, separator, hides_percents)
                     break
     except OSError as error:
         raise UsageError(
@@ -113,24 +66,24 @@ def read_sheet(path: Path, units: Mapping[str, str], needed: Sequence[str]) -> S
             f"{path} has no column named {', '.join(missing[:8])}; its header must name "
             f"{', '.join(needed[:12])}"
         )
-    if len({sheet.name for sheet in found if sheet.rows}) > 1:
-        raise UsageError(f"{found[0].name} and {found[1].name} both hold such a table; keep one")
-    return next((sheet for sheet in found if sheet.rows), found[0])
+    first, *others = [sheet for sheet in found.values() if sheet.rows] or [*found.values()][:1]
+    if others:
+        raise UsageError(f"{first.name} and {others[0].name} both hold such a table; keep one")
+    return first
 
 
 def _body(
-    source: str, header: list[str], grid: Iterator[Sequence[Any]], header_row: int
+    source: str, header: list[Heading], grid: Iterator[tuple[int, Sequence[Any]]], is_text: bool
 ) -> dict[int, dict[str, Any]]:
     rows = {}
-    for number, row in enumerate(grid, header_row + 1):
-        if isinstance(grid, type(csv.reader([]))) and any(row[len(header) :]):
+    for number, row in grid:
+        if is_text and any(row[len(header) :]):
             raise UsageError(
                 f"{source}, row {number} has more cells than the header; if those are decimal "
                 "commas, save the file with semicolons"
             )
-        if cells := {
-            name: cell for name, cell in zip(header, row, strict=False) if plain_text(cell)
-        }:
+        pairs = zip(header, row, strict=False)
+        if cells := {heading.name: cell for heading, cell in pairs if str(cell).strip()}:
             rows[number] = cells
         if len(rows) > MOST_ROWS:
             raise UsageError(
@@ -139,14 +92,15 @@ def _body(
     return rows
 
 
-def as_cell(value: Any) -> str:
-    """The text for a CSV file, in which it never becomes a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else str(value)
-    )
+def check_new_file(path: Path) -> None:
+    """Refuse a path that `write_sheet` could not write."""
+    if path.exists() or not path.parent.is_dir():
+        raise UsageError(f"{path} exists, or its folder does not; name a new file")
+    if path.suffix.lower() in workbooks.SUFFIXES - {".xlsx"}:
+        raise UsageError(f"cannot write {path.suffix} files; name a .xlsx or a .csv file")
 
 
-def write_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:
-    """A new file that Excel opens as UTF-8."""
-    with path.open("x", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([list(map(as_cell, row)) for row in rows])
+def write_sheet(path: Path, rows: Sequence[Sequence[Any]]) -> None:
+    """A new workbook or CSV file, as its name says."""
+    is_workbook = path.suffix.lower() == ".xlsx"
+    (workbooks.write_workbook if is_workbook else text_files.write_csv)(path, rows)

@@ -4,7 +4,6 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +16,14 @@ from surrogpu.errors import UsageError
 from surrogpu.evaluation.outcome import plain
 from surrogpu.problems.schema import Schema
 from surrogpu.problems.variables import Choice, Integer
-from surrogpu.sheets.files import MOST_ROWS, Sheet, match_columns, plain_text, read_sheet
+from surrogpu.sheets import statuses
+from surrogpu.sheets.cells import Percent, as_cell, plain_text, reading_of, scaled
+from surrogpu.sheets.files import MOST_ROWS, Sheet, read_sheet
+from surrogpu.sheets.headers import Heading, Names
+from surrogpu.sheets.numbers import Numbers
 
-_FAILED = re.compile(r"fail(ed|ure)?|error|crash(ed)?|n/?a|#.+", re.IGNORECASE)
-_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_POINT = re.compile(r"[+-]?\d*\.\d+(e[+-]?\d+)?", re.IGNORECASE)
+# Such as kg, m2, 1/s or -. A number with a typo, such as 12O or O.5, is none.
+_UNIT = re.compile(r"(?![oil]?[+\-~<>.,]?\d)\D.{0,24}|1 ?/.+|10\^.+", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -34,9 +35,9 @@ class Row(NamedTuple):
     others: dict[str, Any]
 
 
-def _sheet(source: Any, units: Mapping[str, str], needed: Sequence[str]) -> Sheet:
+def _sheet(source: Any, names: Names, needed: Sequence[str]) -> Sheet:
     if isinstance(source, str | os.PathLike):
-        return read_sheet(Path(source).expanduser(), units, needed)
+        return read_sheet(Path(source).expanduser(), names, needed)
     if hasattr(source, "columns") and hasattr(source, "isna"):
         source = source.astype(object).where(source.notna(), "").to_dict("records")
     if isinstance(source, Mapping):
@@ -44,109 +45,139 @@ def _sheet(source: Any, units: Mapping[str, str], needed: Sequence[str]) -> Shee
             *(np.array(cells, object, ndmin=1) for cells in source.values())
         )
         source = [dict(zip(source, cells, strict=True)) for cells in zip(*columns, strict=True)]
-    listed = source
-    listed = listed.tolist() if hasattr(listed, "tolist") else listed
+    listed: Any = source.tolist() if hasattr(source, "tolist") else source
     if not isinstance(listed, list | tuple) or len(listed) > MOST_ROWS:
         raise UsageError(
             f"give a file's path, a DataFrame, or a list of dicts, with at most {MOST_ROWS:,} rows"
         )
     rows, headers = {}, {}
+    units: dict[str, str] = {}
     for number, given in enumerate(listed):
         row = given if isinstance(given, Mapping) else plain(given)
         if not isinstance(row, Mapping):
             if not isinstance(row, list) or len(row) != len(needed):
                 raise UsageError(f"each row must have a value for each of {', '.join(needed[:12])}")
             row = dict(zip(needed, row, strict=True))
-        if (names := tuple(row)) not in headers:
-            headers[names] = match_columns("the table", names, units)
-            for name in (name for name in needed if name not in headers[names]):
+        if (keys := tuple(row)) not in headers:
+            headers[keys] = list(map(names.heading, keys))
+            names.check("the table", headers[keys])
+            units |= {heading.name: heading.unit for heading in headers[keys]}
+            for name in set(needed).difference(heading.name for heading in headers[keys]):
                 raise UsageError(f"the table has no column named {name}; add it")
-        cells = zip(headers[names], map(plain, row.values()), strict=True)
-        rows[number] = {name: cell for name, cell in cells if cell != ""}
-    return Sheet("the table", {number: row for number, row in rows.items() if row})
+        cells = zip(headers[keys], map(plain, row.values()), strict=True)
+        rows[number] = {heading.name: cell for heading, cell in cells if cell != ""}
+    return Sheet("the table", {number: row for number, row in rows.items() if row}, units)
 
 
-def _check_commas(sheet: Sheet, numeric: set[str]) -> None:
-    texts = [
-        plain_text(cell)
-        for row in sheet.rows.values()
-        for name, cell in row.items()
-        if name in numeric and isinstance(cell, str)
-    ]
-    commas = list(filter(_COMMA.fullmatch, texts))
-    certain = sheet.decimal_commas or not all(map(_THOUSANDS.fullmatch, commas))
-    points = list(filter(_POINT.fullmatch, texts))
-    if commas and (not certain or points):
-        raise UsageError(
-            f"in {sheet.name}, the marks of {' and '.join(commas[:1] + points[:1])} could be for "
-            f"decimals or thousands; save the "
-            "numbers with one decimal mark and no thousands separator"
-        )
+def option_in(choice: Choice, cell: Any) -> int:
+    """The index of the option that is closest in spelling or equal as a number, or else -1."""
 
+    def numbers(cell: Any) -> set[float]:
+        values, is_percent = reading_of(cell)
+        return {*values.values(), *(scaled(value, -2) for value in values.values() if is_percent)}
 
-def _number(cell: Any) -> float | None:
-    text = plain_text(cell).replace("\N{MINUS SIGN}", "-") if isinstance(cell, str) else cell
-    with suppress(TypeError, ValueError, OverflowError):
-        return float(text.replace(",", ".") if _COMMA.fullmatch(str(text)) else text)
-    return None
-
-
-def _option(choice: Choice, cell: Any) -> int:
-    number, text = _number(cell), plain_text(cell).casefold()
+    text = plain_text(cell)
     for same in (
+        lambda option: as_cell(option) == str(cell),
         lambda option: str(option) == str(cell),
-        lambda option: plain_text(option).casefold() == text,
-        lambda option: number is not None and _number(option) == number,
+        lambda option: plain_text(option) == text,
+        lambda option: plain_text(option).casefold() == text.casefold(),
+        lambda option: numbers(option) & numbers(cell),
+        lambda option: (
+            isinstance(option, float)
+            and any(math.isclose(option, number, rel_tol=1e-9) for number in numbers(cell))
+        ),
     ):
         if matches := [index for index, option in enumerate(choice.options) if same(option)]:
-            return matches[0]
+            return matches[0] if len(matches) == 1 else -1
     return -1
 
 
 def read_rows(
-    schema: Schema, source: Any, needed: Sequence[str], further: Sequence[str] = ()
+    schema: Schema,
+    source: Any,
+    needed: Sequence[str],
+    further: Sequence[str] = (),
+    sizes: Mapping[str, float] | None = None,
 ) -> list[Row]:
-    """The rows of a file, a DataFrame or a list. `further` names columns to spell as given here."""
+    """The rows of a file, a DataFrame or a list.
+
+    `further` names columns to spell as given here. `sizes` has the largest output stored under each name.
+    """
     known = [*schema.variables, *schema.outputs]
-    sheet = _sheet(source, dict.fromkeys(further, "") | {n: schema.unit(n) for n in known}, needed)
-    numeric = {name for name in known if not isinstance(schema.variables.get(name), Choice)}
-    _check_commas(sheet, numeric)
-    rows = []
-    for index, (number, cells) in enumerate(sheet.rows.items()):
-        place, values = f"{sheet.name}, row {number}", {}
-        if index == 0 and _holds_units(sheet.name, schema, cells, numeric):
-            continue
-        for name in (name for name in known if name in cells):
-            variable, cell = schema.variables.get(name), cells[name]
-            value = _option(variable, cell) if isinstance(variable, Choice) else _number(cell)
-            if (
-                value is None
-                and not variable
-                and (cell is None or _FAILED.fullmatch(plain_text(cell)))
-            ):
-                value = math.nan
-            if value is None or (variable and not math.isfinite(value)):
-                hint = "" if variable else ", or the word failed"
-                raise UsageError(f"{place}: {name} is {cell!r:.60}; it must be a number{hint}")
-            if isinstance(variable, Integer) and value % 1:
-                raise UsageError(f"{place}: {name} is {cell!r}; it must be a whole number")
-            values[name] = float(value)
-        others = {name: plain(cell) for name, cell in cells.items() if name and name not in values}
-        # A DataFrame cannot tell the option None from an empty cell.
-        for name, variable in schema.variables.items():
-            if values and name not in values and None in getattr(variable, "options", ()):
-                values[name] = float(_option(variable, None))  # type: ignore[arg-type]
-        rows.append(Row(place, values, others))
+    further = [
+        name
+        for name in further
+        if name.casefold() not in map(str.casefold, known) or name in needed
+    ]
+    names = Names(dict.fromkeys(further, "") | {name: schema.unit(name) for name in known})
+    sheet = _sheet(source, names, needed)
+    numeric = [name for name in known if not isinstance(schema.variables.get(name), Choice)]
+    if sheet.rows and (units := _units(schema, sheet.rows[first := min(sheet.rows)], numeric)):
+        names.check(sheet.name, [Heading(name, unit, True) for name, unit in units.items()])
+        sheet.units.update(units)
+        del sheet.rows[first]
+    numbers, rows = Numbers(sheet, schema, numeric, sizes or {}), []
+    # A table cannot tell these options from an empty cell.
+    blanks = {
+        name: float(index)
+        for name, variable in schema.variables.items()
+        for index, option in enumerate(getattr(variable, "options", ()))
+        if name in sheet.units and (option is None or not str(option).strip())
+    }
+    for number, cells in sheet.rows.items():
+        place = f"{sheet.name}, row {number}"
+        others = {
+            name: str(cell) if isinstance(cell, Percent) else plain(cell)
+            for name, cell in cells.items()
+            if name and name not in schema.variables and name not in schema.outputs
+        }
+        has_failed = bool(statuses.bad_status(others))
+        values = {
+            name: _value(schema, numbers, place, name, cells[name])
+            for name in (schema.variables if has_failed else known)
+            if name in cells
+        }
+        if has_failed:
+            values |= dict.fromkeys(schema.outputs, math.nan)
+        rows.append(Row(place, values and blanks | values, others))
     return rows
 
 
-def _holds_units(source: str, schema: Schema, cells: dict[str, Any], numeric: set[str]) -> bool:
-    """Whether this is a second header row, with each column's unit under its name."""
-    units = {name: plain_text(cells[name]).strip("()[]") for name in numeric & cells.keys()}
-    if not units or any(_number(u) is not None or _FAILED.fullmatch(u) for u in units.values()):
-        return False
-    header = [f"{name} [{unit}]" for name, unit in units.items()]
-    return bool(match_columns(source, header, {name: schema.unit(name) for name in units}))
+def _value(schema: Schema, numbers: Numbers, place: str, name: str, cell: Any) -> float:
+    if isinstance(variable := schema.variables.get(name), Choice):
+        return float(option_in(variable, cell))
+    value = numbers.of(place, name, cell)
+    if not variable and (statuses.is_failure(cell) if value is None else value in schema.markers):
+        return math.nan
+    if value is None or (variable and not math.isfinite(value)):
+        hint = "" if variable else ", or the word failed"
+        raise UsageError(f"{place}: {name} is {cell!r:.60}; it must be a number{hint}")
+    if isinstance(variable, Integer) and value % 1:
+        raise UsageError(f"{place}: {name} is {cell!r}; it must be a whole number")
+    return value
+
+
+def _units(schema: Schema, cells: dict[str, Any], numeric: list[str]) -> dict[str, str]:
+    """Each column's unit, if this is a second header row. One that names a design is not."""
+    texts = {name: plain_text(cells[name]) for name in numeric if name in cells}
+    units = {name: re.sub(r"^[(\[](.*)[)\]]$", r"\1", text) for name, text in texts.items()}
+    is_design = any(
+        option_in(variable, cells[name]) >= 0
+        for name, variable in schema.variables.items()
+        if name in cells and isinstance(variable, Choice)
+    ) or any(reading_of(cells.get(name)).values for name in ("id", "id_"))
+    are_units = all(
+        unit == schema.unit(name)
+        or unit != texts[name]
+        or (_UNIT.fullmatch(unit) and not statuses.is_failure(unit) and not reading_of(unit).values)
+        for name, unit in units.items()
+    )
+    return (
+        {name: unit.strip("-") for name, unit in units.items()}
+        if are_units and not is_design
+        else {}
+    )
 
 
 def design_of(schema: Schema, row: Row) -> list[float]:

@@ -125,7 +125,78 @@ def test_evaluations_go_to_a_cluster(kind):
         cluster = executor = surrogpu.SubmititExecutor(submitit.LocalExecutor("jobs"), 3)
     with cluster:
         frame = surrogpu.optimize(
-            problem, "random", budget=3, executor=executor, workers=2, directory="out"
+            problem, "random", budget=3, executor=executor, workers=2, timeout=60, directory="out"
         ).to_frame()
     assert frame.y.equals(frame.x)
     assert os.getpid() not in set(frame.process)
+
+
+TROUBLED_APP = """
+import os, signal, hydra
+from pathlib import Path
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+@hydra.main(version_base="1.3", config_path="conf", config_name="app")
+def main(config):
+    print(config.n, config.net.size, file=open("paid", "a"))
+    if config.n == int(os.environ.get("DEADLY", 0)):
+        os.kill(os.getpid(), signal.SIGKILL)
+    if len(Path("paid").read_text().splitlines()) == int(os.environ.get("CTRL_C", 0)):
+        signal.raise_signal(signal.SIGINT)
+    return config.n * config.net.size
+
+main()
+"""
+
+
+@pytest.fixture
+def tune(monkeypatch, tmp_path):
+    Path("conf/net").mkdir(parents=True)
+    Path("conf/app.yaml").write_text("defaults: [_self_, net: a]\nn: 1\nrate: 0.1")
+    for name, size in (("a", 1), ("b", 2)):
+        Path(f"conf/net/{name}.yaml").write_text(f"size: {size}")
+    Path("app.py").write_text(TROUBLED_APP)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    own = "app.py -m hydra/sweeper=surrogpu hydra.sweeper.algorithm=random hydra.sweep.dir='~/out'"
+    return lambda line: python(*own.split(), *line.split())
+
+
+def test_the_sweeper_resumes_a_launch_and_notices_a_changed_app(tune, monkeypatch):
+    monkeypatch.setenv("CTRL_C", "3")
+    line = "n=shuffle(4,5,6,7) net=glob(*) hydra.sweeper.n_jobs=4 hydra.sweeper.budget=8"
+    assert tune(line).returncode
+    assert (surrogpu.load("home/out/surrogpu").status == 1).sum() == 2
+    assert not (done := tune(line)).returncode, done.stderr
+    trials = Path("paid").read_text().splitlines()
+    assert (len(trials), len(set(trials))) == (9, 8)
+    assert not Path("~").exists()
+    Path("conf/net/b.yaml").write_text("size: 3")
+    assert "net/b" in (refusal := tune(line).stderr) and "sweeper.same_function=true" in refusal
+
+
+def test_a_trial_that_kills_its_launch_fails_alone(tune, monkeypatch):
+    monkeypatch.setenv("DEADLY", "2")
+    done = tune(
+        "n=1,2,3 hydra/launcher=joblib hydra.launcher.n_jobs=2 hydra.sweeper.n_jobs=3 hydra.sweeper.budget=3"
+    )
+    assert not done.returncode, done.stderr
+    frame = surrogpu.load("home/out/surrogpu").to_frame()
+    assert dict(zip(frame.n, frame.status, strict=True)) == {"1": "ok", "2": "failed", "3": "ok"}
+
+
+def test_a_rerun_submits_only_what_is_missing_or_changed(command_line, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    Path("model.py").write_text("def run(design):\n    return {'y': 1}")
+    for name in "ab":
+        Path(f"{name}.yaml").write_text(
+            "function: model.py:run\nvariables: {x: [0, 1]}\nobjectives: {y: min}"
+        )
+    line = "-m hydra/launcher=submitit_local problem=a.yaml,b.yaml algorithm=random budget=2 directory=~/out"
+    command_line(line)
+    assert len(list(Path("home/out").glob("*/manifest.json"))) == 2
+    assert not Path("~").exists()
+    assert "2 of 2 jobs have finished" in command_line(line)
+    Path("b.yaml").write_text(Path("b.yaml").read_text() + "\ntimeout: 60")
+    assert "1 of 2 jobs have finished" in command_line(line)
+    assert len(list(Path("home/out").rglob("*_submitted.pkl"))) == 3

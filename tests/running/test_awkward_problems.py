@@ -39,12 +39,24 @@ def test_any_scale_or_penalty_gives_a_good_front(function):
     assert quality(optimize(Problem(function, **SQUARE), budget=40)) > 0.66
 
 
-def test_a_penalty_stays_off_the_front():
-    objectives = {"f1": "minimise", "f2": "maximise"}
-    problem = Problem(
-        lambda x: x.masked_fill(x[:, :1] > 0.7, 1e9), variables=[(0, 1)] * 2, objectives=objectives
-    )
-    assert optimize(problem, "random", budget=20).front().f.max() < 1
+@pytest.mark.parametrize("marker", [1e9, 1e30, -999])
+def test_a_huge_value_is_a_measurement_until_it_is_named_a_failure(marker):
+    def problem(**named):
+        return Problem(
+            lambda x: x.float().masked_fill(x[:, :1] > 0.7, marker),
+            variables=[(0, 1)] * 2,
+            objectives={"f1": "minimise", "f2": "maximise"},
+            **named,
+        )
+
+    options = {"budget": 20, "directory": "out"}
+    result = optimize(problem(), "random", **options)
+    assert result.front().f.abs().max() == pytest.approx(abs(marker))
+    assert result.measured().all()
+    for directory in ("out", "new"):
+        result = optimize(problem(failure_value=marker), "random", budget=20, directory=directory)
+        assert torch.equal(result.status == 2, result.x[..., 0] > 0.7)
+        assert result.front().f.abs().max() < 1
 
 
 def test_a_costly_option_is_not_taken_for_a_penalty():

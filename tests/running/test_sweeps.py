@@ -117,13 +117,13 @@ def test_holm_agrees_with_statsmodels(rand):
     np.testing.assert_allclose(holm(p), multipletests(p, method="holm")[1])
 
 
-def test_a_merge_scores_a_penalty_as_a_failure():
+def test_a_merge_scores_a_failure_value_as_a_failure():
     def scores(marker, directory):
         def function(x):
             second = (1 - x[:, 0] + x[:, 1]).masked_fill(x[:, 0] < 0.2, marker)
             return torch.stack([x[:, 0], second], 1)
 
-        problem = Problem(function, variables=[(0, 1)] * 2, objectives=2)
+        problem = Problem(function, variables=[(0, 1)] * 2, objectives=2, failure_value=1e9)
         optimize(problem, "random", budget=40, runs=3, directory=directory)
         return surrogpu.merge(directory).runs.igd_plus.tolist()
 
