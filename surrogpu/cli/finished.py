@@ -20,7 +20,12 @@ _NAME = ".finished.json"
 def _digest(settings: dict[str, Any]) -> str:
     named = [(settings.get("problem") or {}).get("file"), settings["start"], settings["warm_start"]]
     paths = [Path(name).expanduser() for name in named if isinstance(name, str)]
-    return hashed([settings, [hashed(path.read_bytes()) for path in paths if path.is_file()]])
+    return hashed(
+        [
+            json.dumps(settings, sort_keys=True),
+            [hashed(path.read_bytes()) for path in paths if path.is_file()],
+        ]
+    )
 
 
 def _has_spent_its_budget(folder: Path) -> bool:

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import filelock
 import psutil
 
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.outcome import Outcome, plain
+from surrogpu.evaluation.supervisor import lease
 
 # A lock whose holder is on another machine counts as dead once it has not been renewed for this long.
 LEASE_SECONDS = 20.0
@@ -176,7 +176,7 @@ def call_in_worker(
             with suppress(OSError):
                 lock = place.with_suffix(".lock")
                 if place.parent.is_dir():
-                    held.enter_context(filelock.SoftFileLease(lock, lease_duration=LEASE_SECONDS))
+                    held.enter_context(lease(lock, LEASE_SECONDS))
             if earlier := read_receipt(place):
                 return earlier
         with _ending_after(timeout, place) if timeout else nullcontext():

@@ -41,7 +41,10 @@ def one_line(cause: object) -> str:
 
 def plain(value: Any, depth: int = 0) -> Any:
     """As JSON values. Anything else, and a value that holds itself, becomes its text."""
-    if value is None or type(value) in (str, float, bool):
+    if type(value) is str:
+        # A file's name may hold bytes that are no text.
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if value is None or type(value) in (float, bool):
         return value
     try:
         if depth > _DEEPEST:

@@ -29,6 +29,17 @@ def sync(descriptor: int) -> None:
             raise
 
 
+def lease(path: Path, seconds: float) -> filelock.SoftFileLease:
+    """A lock to acquire. filelock would wait for ever behind an empty file, such as a power cut leaves."""
+    with suppress(OSError):
+        if not (before := path.stat()).st_size:
+            # A live holder renews it within this time.
+            time.sleep(min(max(before.st_mtime + seconds - time.time(), 0.1), seconds))
+            if path.stat().st_ctime_ns == before.st_ctime_ns:
+                path.unlink()
+    return filelock.SoftFileLease(path, lease_duration=seconds, thread_local=False)
+
+
 def _end_group(process: subprocess.Popen[bytes]) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with suppress(ProcessLookupError, subprocess.TimeoutExpired):
@@ -67,7 +78,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     job = json.load(sys.stdin)
     folder = Path(job["folder"])
-    with filelock.SoftFileLease(folder.with_suffix(".lock"), lease_duration=job["lease"]):
+    with lease(folder.with_suffix(".lock"), job["lease"]):
         if (folder / "exit.json").exists():
             return
         if folder.exists():

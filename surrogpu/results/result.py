@@ -307,7 +307,9 @@ class Result:
         if not self.extras:
             return frame
         rows = [run * self.status.shape[1] + evaluation for run, evaluation in self.extras]
-        return frame.join(pandas.DataFrame(list(self.extras.values()), rows), rsuffix="_extra")
+        return frame.join(
+            pandas.DataFrame(list(self.extras.values()), rows), suffixes=("", "_extra")
+        )
 
 
 @one_thread()

@@ -1,5 +1,6 @@
 """Designs as they were really made, which may differ from those that were asked for."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -96,11 +97,12 @@ def as_made(
             and not vouched
         ):
             raise UsageError(
-                f"the values of {names[column]} are those asked for, but under other ids (first: "
-                f"{places[int(rows.argmax())]}); restore their order, or pass correct=true if they were made so"
+                f"the values of {names[column]} are those asked for, but under other ids "
+                f"(first: {places[int(rows.argmax())]}); restore their order, or pass correct=true "
+                "if they were made so"
             )
     is_far = (own > _SLIP) & (abs(told - asked) > _SLIP * abs(asked) * is_real)
-    for row, column in np.argwhere(is_far & (not vouched)):
+    for row, column in np.argwhere(is_far & (not vouched)).tolist():
         shown = (schema.designs(torch.from_numpy(part[row, None]))[0] for part in (told, asked))
         raise UsageError(
             "{}: {} is {!r}, which is not what was asked for ({!r}); restore it, or pass correct=true "
@@ -127,4 +129,5 @@ def is_rounded(told: float, exact: float, digits: int = 6) -> bool:
         return told == exact or (told != told and exact != exact)
     own = len(np.format_float_scientific(abs(told), trim="-").partition("e")[0].replace(".", ""))
     whole = len(f"{abs(told):.0f}") if 1 <= abs(told) < 1e11 else 0
-    return float(f"{exact:.{max(digits, min(own, 15), whole)}g}") == float(f"{told:.15g}")
+    rounded = float(f"{exact:.{max(digits, own, whole)}g}")
+    return rounded == told or (told % 1 != 0 and math.isclose(told, exact, rel_tol=1e-14))

@@ -26,6 +26,8 @@ IDLE_SECONDS = 60.0
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+# A new process would otherwise load these in its first round, while the driver waits.
+_LOADED_ON_USE = ("surrogpu.surrogates.", "botorch.", "gpytorch.", "moocore")
 
 
 class HostError(Exception):
@@ -44,12 +46,19 @@ class Host:
             process.start()
         self._channel = Channel(ours)
         self.end = Finalize(self, _end, (process, self._channel), exitpriority=10)
+        self._loaded: set[str] = set()
+        self._is_keeping = False
         self._ready, self._owner, self._idle_since = False, os.getpid(), time.monotonic()
 
     def is_ready(self) -> bool:
-        """Whether it has started. This never waits."""
+        """Whether it has started, with the libraries that this process has loaded. This never waits."""
         if not self._ready and self._channel.has_message():
             self._ready = self.answer()
+        if self._ready and not self._is_keeping:
+            wanted = {name for name in sys.modules.copy() if name.startswith(_LOADED_ON_USE)}
+            if lacking := wanted - self._loaded:
+                self._send(("import", sorted(lacking)))
+                self._ready, self._loaded = False, wanted
         return self._ready
 
     def call(self, method: str, *arguments: Any) -> None:
@@ -58,6 +67,7 @@ class Host:
 
     def keep(self, pickled: bytes) -> None:
         """Hand over the object to keep. Whether it could be loaded shows at the first call."""
+        self._is_keeping = True
         self._send(("", (pickled, sys.path, os.getcwd())))  # noqa: PTH109
 
     def answer(self) -> Any:
@@ -84,7 +94,7 @@ class Host:
         """Drop the kept object, and wait for another job."""
         with suppress(HostError):
             self._send(None) if self._ready else None
-            self._idle_since = time.monotonic()
+            self._idle_since, self._is_keeping = time.monotonic(), False
             _idle.append(self)
 
     def is_fresh(self) -> bool:
@@ -135,6 +145,11 @@ def _serve(end: socket.socket, driver: int, module: str) -> None:
                     sys.path[:] = path
                     os.chdir(folder)
                     load = cache(partial(pickle.loads, pickled))
+                case "import", names:
+                    for name in names:
+                        with suppress(ImportError):
+                            import_module(name)
+                    channel.send(("", True, []))
                 case method, arguments:
                     channel.send(_outcome(load, method, arguments))
     os._exit(0)

@@ -7,15 +7,13 @@ from pathlib import Path
 import filelock
 
 from surrogpu.errors import UsageError
-from surrogpu.evaluation import attempts
+from surrogpu.evaluation import attempts, supervisor
 
 
 def claim(directory: Path) -> filelock.SoftFileLease:
     """The held lock. A dead writer's is taken over: at once here, or once it has gone unrenewed."""
     lease = attempts.LEASE_SECONDS
-    lock = filelock.SoftFileLease(
-        directory / "writer.lock", lease_duration=lease, thread_local=False
-    )
+    lock = supervisor.lease(directory / "writer.lock", lease)
     try:
         try:
             lock.acquire(timeout=1)

@@ -25,7 +25,7 @@ _COPIES = 3
 
 # Seconds on a CPU: a tensor operation, a round's exchange with one process, each number that goes
 # there and back, and starting a process.
-_CALL, _EXCHANGE, _MOVE, PROCESS_START = 2e-6, 1.5e-4, 6e-9, 1.5
+_CALL, _EXCHANGE, _MOVE, PROCESS_START = 2e-6, 1.5e-4, 6e-9, 2.0
 # A smaller saving, in seconds, is not worth another process.
 _WORTH_SHARING = 0.05
 # Seconds on a GPU: a launch with its share of the round trips, a kernel of a graph, and loading CUDA.
@@ -68,12 +68,19 @@ class Workload(NamedTuple):
         )
 
     def useful_processes(self, cores: int | None) -> int:
-        """The fewest that are about the fastest, and that cost next to nothing if they start too late."""
+        """The fewest that are about the fastest.
+
+        They must cost next to nothing if they start too late, or gain enough for a busy machine too.
+        """
         alone = self.seconds()
         if self.runs == 1 or alone - self.seconds(2) < _WORTH_SHARING:
             return 1
-        counts = range(1, min(self.runs, cores or granted_cores()) + 1)
-        times = {n: self.seconds(n) for n in counts if self.seconds_from_cold(n) <= 1.1 * alone}
+        times = {
+            n: self.seconds(n)
+            for n in range(1, min(self.runs, cores or granted_cores()) + 1)
+            if self.seconds(n, at_once=False) <= 1.15 * alone
+            or self.seconds_from_cold(n) <= 0.7 * alone
+        }
         return next(n for n, time in times.items() if time <= 1.02 * min(times.values()))
 
 

@@ -6,15 +6,22 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
 from surrogpu.errors import OutageError, UsageError
-from surrogpu.evaluation import attempts
-from surrogpu.evaluation.attempts import MOST_DEATHS, deaths, drop_receipt, note_deaths, set_aside
+from surrogpu.evaluation.attempts import (
+    MOST_DEATHS,
+    attempt,
+    call,
+    deaths,
+    drop_receipt,
+    note_deaths,
+    read_receipt,
+    set_aside,
+)
 from surrogpu.evaluation.command import Command
 from surrogpu.evaluation.outcome import Outcome, one_line, plain
 from surrogpu.ops.isolation import one_thread
@@ -232,12 +239,16 @@ class Runner:
             except OutageError as error:
                 self._error = error
         else:
-            earlier = attempts.read_receipt(place) if place else None
-            work = self._problem.function, argument, self._tally(item.trials)
-            # The user's function keeps the user's threads.
-            with one_thread() if self._problem.cheap else nullcontext():
-                outcome = earlier or interrupts.allow(attempts.attempt, *work)
-            self._settle(item, outcome)
+            self._settle(item, self._call_here(item.trials, argument, interrupts))
+
+    def _call_here(self, trials: Trials, argument: Any, interrupts: Interrupts) -> Outcome:
+        """The user's function keeps the user's threads."""
+        function, place = self._problem.function, self._place(trials)
+        if self._problem.cheap:
+            with one_thread():
+                return interrupts.allow(call, function, argument)
+        earlier = read_receipt(place) if place else None
+        return earlier or interrupts.allow(attempt, function, argument, self._tally(trials))
 
     def _settle(self, item: _Call, outcome: Outcome) -> None:
         """Record the outcome and tell the user of it, or queue another attempt."""

@@ -9,6 +9,7 @@ __lazy_modules__ = ["surrogpu.running.hosts", "surrogpu.running.remote"]
 import math
 import multiprocessing
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -60,6 +61,7 @@ class Team:
         ]
         self._saving = job.load.seconds(count, at_once=False) - job.load.seconds(count)
         self._is_staffed = count == 1
+        self._clocks: tuple[float, float] | None = None
 
     @property
     def shares(self) -> list[Share]:
@@ -120,16 +122,28 @@ class Team:
         return member.remote is not None
 
     def _staff(self) -> None:
-        """Take idle processes. New ones are started once this job, or many short ones, would repay that."""
+        """Take idle processes. New ones are started once this job, or many short ones, would repay that.
+
+        On a busy machine their start takes time from this process, so a short job waits for a round
+        to see if it gets a whole core.
+        """
         if self._is_staffed or multiprocessing.current_process().daemon:
             return
-        self._is_staffed = True
         movable = [member for member in self._members if member.may_move]
         for member in movable:
-            member.host = take_idle()
-        if lacking := [member for member in movable if not member.host]:
-            Team._forgone += self._saving
-            if Team._forgone > PROCESS_START / 2:
+            member.host = member.host or take_idle()
+        lacking = [member for member in movable if not member.host]
+        forgone, clocks = Team._forgone + self._saving, (time.monotonic(), time.thread_time())
+        if lacking and forgone < 2 * PROCESS_START and not self._clocks:
+            self._clocks = clocks
+            return
+        self._is_staffed = True
+        passed, used = (
+            now - then for now, then in zip(clocks, self._clocks or clocks, strict=True)
+        )
+        if lacking:
+            Team._forgone = forgone
+            if forgone > PROCESS_START * (0.5 if used >= 0.8 * passed else 2):
                 Team._forgone = 0.0
                 for member in lacking:
                     member.host = Host(RemoteShare.__module__)

@@ -122,8 +122,9 @@ def read_rows(
     blanks = {
         name: float(index)
         for name, variable in schema.variables.items()
+        for blank in (None, "")
         for index, option in enumerate(getattr(variable, "options", ()))
-        if name in sheet.units and (option is None or not str(option).strip())
+        if name in sheet.units and (option.strip() if isinstance(option, str) else option) == blank
     }
     for number, cells in sheet.rows.items():
         place = f"{sheet.name}, row {number}"

@@ -1,6 +1,7 @@
 """Compilation, and the two ways of sorting."""
 
 import operator
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -24,6 +25,8 @@ def test_both_ways_of_sorting_give_the_same_run(monkeypatch):
 
     on_host = run()
     monkeypatch.setattr(devices, "on_host", lambda tensor: False)
+    # A GPU mutates in single precision.
+    monkeypatch.setattr("surrogpu.ops.variation.devices", SimpleNamespace(on_host=lambda _: True))
     assert torch.equal(run(), on_host)
 
 

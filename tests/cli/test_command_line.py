@@ -13,11 +13,11 @@ from surrogpu.cli.main import CONFIGS
 
 
 def test_the_main_job_in_small(command_line):
-    line = "+experiment=zdt problems=[zdt1,zdt3] algorithms=[nsga2,svr_nsga2,tr_nsga2] budget=130 runs=4 processes=1 directory=study"
+    line = "+experiment=zdt problems=[zdt1,zdt3] algorithms=[nsga2,svr_nsga2,tr_nsga2] budget=130 runs=6 processes=1 directory=study"
     printed = command_line(line)
     assert re.search(r"Running on (cpu|cuda)", printed)
     assert re.search(r"zdt1 +[\d.]+ - +[\d.]+ - +[\d.]+ \*", printed)
-    assert surrogpu.load("study/zdt3/svr_nsga2").f.shape == (4, 130, 2)
+    assert surrogpu.load("study/zdt3/svr_nsga2").f.shape == (6, 130, 2)
     config = yaml.safe_load(Path("study/config.yaml").read_text())
     assert config["jobs"]["zdt1/tr_nsga2"]["algorithm"]["region"]["shrink"] == 0.75
     assert json.loads(Path("study/versions.json").read_text())["torch"].startswith(

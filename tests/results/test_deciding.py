@@ -115,5 +115,6 @@ def test_a_noisy_problem_has_an_estimated_front_beside_the_measured_one(rand):
     assert error.mean() < (measured.f - true[measured.evaluation]).abs().mean() / 2
     assert (error < 4 * estimated[["f1_std", "f2_std"]]).all(axis=None)
     assert all(
-        text in result.report().read_text() for text in ("not measurements", '"error_y": {"array')
+        text in result.report().read_text()
+        for text in ("beside its estimate", '"error_y": {"array')
     )

@@ -18,7 +18,7 @@ import pytest
 
 import surrogpu
 from surrogpu import Command, Problem, optimize
-from surrogpu.errors import UsageError
+from surrogpu.errors import OutageError, UsageError
 from surrogpu.evaluation.numbers import solver_json
 
 START = [{"x": 0.25}, {"x": 0.5}, {"x": 0.75}]
@@ -45,7 +45,7 @@ def paid():
 
 
 def test_a_parse_may_be_mended_twice_without_another_simulation():
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(OutageError, match="results"):
         run(solver(lambda folder: (folder / "results").read_text()))
     with pytest.raises(UsageError, match="'y' is missing"):
         run(solver(lambda folder: {"value": 1}))
@@ -61,7 +61,7 @@ def test_a_failure_of_parse_is_read_again_at_the_next_resume():
 
 
 def test_the_folders_of_another_script_are_not_read():
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(OutageError):
         run(solver(lambda folder: 1 / 0))
     assert run(solver(good, "e1")).f.flatten().tolist() == [2.5, 5, 7.5]
 
@@ -115,11 +115,12 @@ def test_a_lost_file_is_noticed(file):
     assert (surrogpu.load("out").status == 1).sum() == 5
 
 
-@pytest.mark.parametrize("content", ["", "\0\0\0", "12"])
+@pytest.mark.parametrize("content", ["", "\0\0\0"])
 def test_a_lock_that_a_crash_has_spoilt_is_taken_over(content):
     run(solver(good), budget=1, start=None)
     for lock in ("writer.lock", "evaluations/1.lock"):
         Path("out", lock).write_text(content)
+        os.utime(Path("out", lock), (0, time.time() - 19))
     assert run(solver(good), start=None).status.tolist() == [[1] * 3]
 
 

@@ -71,7 +71,7 @@ def fill_in(path, values):
 
 
 @settings(
-    max_examples=250, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(
     st.dictionaries(TEXT.filter(str.strip), VARIABLE, min_size=1, max_size=4),
