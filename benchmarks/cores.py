@@ -16,8 +16,8 @@ import torch
 import surrogpu
 from benchmarks.timing import Row, timed
 from surrogpu.algorithms import Assisted, BestPerDirection, FreshSearch
-from surrogpu.running.hosts import ONE_THREAD
-from surrogpu.running.share import Share
+from surrogpu.parallel.hosts import ONE_THREAD
+from surrogpu.parallel.share import Share
 from surrogpu.surrogates import Surrogate
 
 RUNS, MANY_CORES = 128, 64

@@ -53,7 +53,12 @@ class Settings(BaseModel):
     # Whether it runs code from outside, one run at a time.
     calls_outside: ClassVar[bool] = False
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, *leading: Any, **values: Any) -> None:
+        """A class's own first settings may be given by position."""
+        names = [name for name in type(self).model_fields if name != "name"]
+        if len(leading) > len(names) or values.keys() & names[: len(leading)]:
+            raise UsageError(f"give each setting once; their order is {', '.join(names)}")
+        values = dict(zip(names, leading, strict=False)) | values
         for name in values.keys() - type(self).model_fields.keys():
             raise unknown("setting", name, type(self).model_fields)
         try:

@@ -9,8 +9,8 @@ from beartype import beartype
 from hydra.core.global_hydra import GlobalHydra
 
 from surrogpu import algorithms
+from surrogpu.backend import devices
 from surrogpu.cli.main import main
-from surrogpu.ops import devices
 
 # Small searches keep the suite quick. Each algorithm takes the settings that it has.
 QUICK = {

@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_map_only
 from triton.backends.compiler import GPUTarget
 
 from surrogpu import algorithms, optimize, problems
-from surrogpu.ops import devices, fusion
+from surrogpu.backend import devices, fusion
 
 JOBS = [
     ("nsga2", "tnk", {}),

@@ -13,7 +13,7 @@ from torch import Tensor
 import surrogpu
 from benchmarks.quality import cases
 from surrogpu import Choice, Integer, Problem
-from surrogpu.algorithms.qlognehvi import QLogNEHVI
+from surrogpu.algorithms.published.qlognehvi import QLogNEHVI
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

@@ -12,14 +12,19 @@ import torch
 from benchmarks.survey.sizes import Size, Work, cost
 from benchmarks.timing import Row
 from surrogpu import ops
-from surrogpu.surrogates import Kriging
-from surrogpu.surrogates.blend import fitting
-from surrogpu.surrogates.blend.evidence import Logs, Sample, negative_log_evidence
-from surrogpu.surrogates.kriging import likelihood
+from surrogpu.surrogates import AdditiveGP, Data, GaussianProcess, Kriging
 
 SPECIAL = 20
 # A Matern correlation with its slope: a root, an exponential and a few products.
 MATERN = 2 * SPECIAL + 8
+
+
+def _likelihood(process: GaussianProcess, data: Data) -> Work:
+    """Of the first run's two outputs."""
+    likelihood = process.likelihood(data := Data(*(part[:1] for part in data)))
+    flat = data.x.new_ones(2, sum(likelihood.counts))
+    flat[:, -1] = -12
+    return partial(likelihood.negative_log, flat, likelihood.training_data(data))
 
 
 def _kernels() -> Iterator[tuple[str, Work, float, float]]:
@@ -35,24 +40,22 @@ def _kernels() -> Iterator[tuple[str, Work, float, float]]:
         8 * runs * (n + q) * (d + m),
     )
 
-    systems = likelihood.Systems(*(part[:2] for part in likelihood.standardise(model.data, 0, m)))
-    lengths, nugget = x.new_full((2, d), 3), x.new_full((2,), 1e-6)
     # Factorising and inverting are n^3 together.
     dense = n**3 + n**2 * (2 * (d + 2) + MATERN + 2 * d + 8)
-    work = partial(likelihood.negative_log_likelihood, "matern52", systems, lengths, nugget)
-    yield "Kriging likelihood and gradient", work, 2 * dense, 2 * 8 * n * (d + 1)
+    yield (
+        "Kriging likelihood and gradient",
+        _likelihood(Kriging(), model.data),
+        2 * dense,
+        2 * 8 * n * (d + 1),
+    )
 
-    valid, seen = torch.ones(runs, n, dtype=torch.bool), x.new_full((runs, 1), n)
-    memory = x.new_zeros(runs, m, 2 * d + 7).index_fill(2, torch.tensor(2 * d + 6), n)
-    blend = fitting.fit_blend(x, y, valid, ~valid, memory, seen, m, noisy=False)
-    features = blend.splines(x[:, :n])[:2]
-    width = features.shape[2]
-    sample = Sample(x[:2], features, blend.splines.width[:2, 0].log(), y[:2, :, 1], valid[:2])
-    work = partial(negative_log_evidence, Logs.of(memory[:2, 0, :-1]), sample)
+    posterior = AdditiveGP(fit_steps=1).posterior(model.data, model.data.blank_memory())
+    width = posterior.fitted.kernel.feature_variances.shape[2]
+    work = _likelihood(AdditiveGP(), model.data)
     yield "auto's likelihood and gradient", work, 2 * (dense + 4 * n**2 * width), 2 * 8 * n * width
     yield (
         "auto's predictions",
-        partial(blend.belief, query),
+        partial(posterior.at, query),
         m * entries * (2 * width + 2 * n + 2 * (d + 2) + MATERN + 4) + 7 * runs * q * width,
         8 * runs * m * n * (width + n + q),
     )

@@ -15,8 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import surrogpu
 from benchmarks.survey.sizes import Size
 from benchmarks.timing import Row
-from surrogpu.algorithms import evolution
-from surrogpu.ops import devices, fusion, replay
+from surrogpu.algorithms.evolutionary import evolution
+from surrogpu.backend import devices, fusion, replay
 
 _READS = (
     "_local_scalar_dense",

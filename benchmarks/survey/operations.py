@@ -25,10 +25,10 @@ from benchmarks.survey.sizes import NO_OVERHEAD, Size, Work, against, sizes
 from benchmarks.timing import Row
 from surrogpu import ops
 
-type Contest = tuple[Work, dict[str, Work | float]]
+type Comparison = tuple[Work, dict[str, Work | float]]
 
 
-def front_rank(size: Size) -> Contest:
+def front_rank(size: Size) -> Comparison:
     _, f, g = size.sample()
     violation = ops.total_violation(g)
     # On one set over and over, a CPU would learn the sort's branches.
@@ -46,7 +46,7 @@ def front_rank(size: Size) -> Contest:
     return ours, {"moocore": by_moocore}
 
 
-def crowding_distance(size: Size) -> Contest:
+def crowding_distance(size: Size) -> Comparison:
     f = size.sample()[1]
     one, rank = f[0].numpy(), ops.front_rank(f)
 
@@ -60,7 +60,7 @@ def crowding_distance(size: Size) -> Contest:
     return partial(ops.crowding_distance, f, rank), peers
 
 
-def select_survivors(size: Size) -> Contest:
+def select_survivors(size: Size) -> Comparison:
     (_, f, g), count = size.sample(), size.points // 2
     population = Population.new(F=f[0].numpy(), G=g[0].numpy())
     problem, random = get_problem("bnh" if size.constraints else "zdt1"), np.random.default_rng(0)
@@ -74,57 +74,57 @@ def select_survivors(size: Size) -> Contest:
     return partial(ops.select_survivors, f, ops.total_violation(g), count), peers
 
 
-def breed(size: Size) -> Contest:
+def breed(size: Size) -> Comparison:
     """Also the row of `tournament`, `simulated_binary_crossover` and `polynomial_mutation`."""
     (x, f, _), key = size.sample(), ops.run_keys(0, size.runs)
-    standing, low, high = f[..., 0].contiguous(), x[0, 0] * 0, x[0, 0] * 0 + 1
+    survival_key, low, high = f[..., 0].contiguous(), x[0, 0] * 0, x[0, 0] * 0 + 1
 
     def by_evox() -> torch.Tensor:
-        parents = x[0, tournament_selection(size.points, standing[0])]
+        parents = x[0, tournament_selection(size.points, survival_key[0])]
         return polynomial_mutation(simulated_binary(parents), low, high)
 
     operators = (1.0, 20.0), (1 / size.variables, 20.0)
-    return partial(ops.breed, key, x, standing, size.points, *operators), {"EvoX": by_evox}
+    return partial(ops.breed, key, x, survival_key, size.points, *operators), {"EvoX": by_evox}
 
 
-def kmeans(size: Size) -> Contest:
+def kmeans(size: Size) -> Comparison:
     x, clusters = size.sample()[0], min(size.points // 5, 100)
     peer = KMeans(clusters, n_init=1, random_state=0)
     ours = partial(ops.kmeans, ops.run_keys(0, size.runs), x, clusters)
     return ours, {"scikit-learn": partial(peer.fit, x[0].numpy())}
 
 
-def latin_hypercube(size: Size) -> Contest:
+def latin_hypercube(size: Size) -> Comparison:
     shape, random = (size.points, size.variables), np.random.default_rng(0)
     peer = partial(sampling_lhs_unit, *shape, random_state=random)
     return partial(ops.latin_hypercube, ops.run_keys(0, size.runs), *shape), {"pymoo": peer}
 
 
-def sobol(size: Size) -> Contest:
+def sobol(size: Size) -> Comparison:
     bounds = torch.tensor([[0.0], [1.0]], dtype=torch.float64).repeat(1, size.variables)
     ours = partial(ops.sobol, ops.run_keys(0, size.runs), size.points, size.variables)
     return ours, {"BoTorch": partial(draw_sobol_samples, bounds, size.points, 1, seed=0)}
 
 
-def uniform(size: Size) -> Contest:
+def uniform(size: Size) -> Comparison:
     return partial(ops.uniform, ops.run_keys(0, size.runs), size.points, size.variables), {}
 
 
-def normal(size: Size) -> Contest:
+def normal(size: Size) -> Comparison:
     return partial(ops.normal, ops.run_keys(0, size.runs), size.points, size.variables), {}
 
 
-def total_violation(size: Size) -> Contest:
+def total_violation(size: Size) -> Comparison:
     return partial(ops.total_violation, size.sample()[0] - 0.5), {}
 
 
-def asf(size: Size) -> Contest:
+def asf(size: Size) -> Comparison:
     f, directions = size.sample()[1], ops.reference_directions(size.objectives)
     peer = partial(ASF().do, f[0].numpy(), directions.numpy(), _type="many_to_many")
     return partial(ops.asf, f, directions), {"pymoo": peer}
 
 
-def reference_directions(size: Size) -> Contest:
+def reference_directions(size: Size) -> Comparison:
     """Also the row of `simplex_lattice`."""
     count = len(ops.reference_directions(size.objectives, size.points))
     peer = partial(get_reference_directions, "das-dennis", size.objectives, n_points=count)
@@ -133,7 +133,7 @@ def reference_directions(size: Size) -> Contest:
     ], {"pymoo": peer}
 
 
-def hypervolume_gain(size: Size) -> Contest:
+def hypervolume_gain(size: Size) -> Comparison:
     f, candidates = size.sample()[1], size._replace(points=20).sample(1)[1] * 0.8
     corner, valid = f.amax(1, keepdim=True), torch.ones(f.shape[:2], dtype=torch.bool)
 

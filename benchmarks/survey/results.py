@@ -14,8 +14,8 @@ import surrogpu
 from benchmarks.survey.sizes import NO_OVERHEAD, Size, against, sizes
 from benchmarks.timing import Row
 from surrogpu import Result
-from surrogpu.results.comparison import Contest, general_findings
-from surrogpu.results.report import write_report
+from surrogpu.reports.comparison import Comparison, general_findings
+from surrogpu.reports.report import write_report
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -76,8 +76,8 @@ def _result_rows(size: Size, root: Path) -> Iterator[Row]:
         return surrogpu.optimize(problem, "random", directory=tempfile.mkdtemp(dir=root), **options)
 
     def compare() -> None:
-        contests = [Contest.of("problem", {"nsga2": result})]
-        write_report(root / "comparison.html", "", contests, general_findings(contests))
+        comparisons = [Comparison.of("problem", {"nsga2": result})]
+        write_report(root / "comparison.html", "", comparisons, general_findings(comparisons))
 
     search = surrogpu.algorithms.get("nsga2", population=size.points)
     result = surrogpu.optimize(problem, search, **options)

@@ -11,7 +11,7 @@ import surrogpu
 from benchmarks.survey.algorithms import MAIN, job
 from benchmarks.survey.sizes import NO_OVERHEAD, Size, cost
 from benchmarks.timing import Row, seconds, timed
-from surrogpu.running.job import WORTH_COMPILING
+from surrogpu.study.job import WORTH_COMPILING
 
 
 def _seconds(name: str, runs: int, stretch: int = 1) -> float:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,30 +9,22 @@ import torch
 from jaxtyping import Bool, Float, Int8, Int64
 from torch import Tensor
 
+from surrogpu.backend.effort import Effort
+from surrogpu.backend.trees import padded
+from surrogpu.data.records import Status
 from surrogpu.errors import Unsuitable
 from surrogpu.ops.dominance import total_violation
-from surrogpu.ops.effort import Effort
 from surrogpu.ops.penalties import is_penalised
-from surrogpu.ops.random import Key
+from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.repeats import RESOLUTION, is_repeat
 from surrogpu.ops.scaling import masked
-from surrogpu.ops.trees import padded
 from surrogpu.problems.space import Space
 from surrogpu.settings import Settings
+from surrogpu.surrogates.base import WarmStart
 
 type Designs = Float[Tensor, "runs points variables"]
 # Nested tuples of tensors, runs first.
 type State = Any
-
-
-class Status(IntEnum):
-    """What became of a proposed design."""
-
-    PENDING = 0
-    OK = 1
-    FAILED = 2
-    # Imported with a result, but not a design that the problem allows today.
-    OUTSIDE = 3
 
 
 @dataclass(frozen=True)
@@ -119,13 +110,29 @@ class Archive:
         return Archive(self.x[:, recent], self.f[:, recent], self.g[:, recent], status, self.fresh)
 
 
+def blank_memory(key: Key) -> WarmStart:
+    """A surrogate's memory before any fit."""
+    return torch.zeros(len(key), 0, 0, dtype=torch.float64, device=key.device)
+
+
+def explore_instead(
+    x: Designs, repeats: Bool[Tensor, "runs points"], archive: Archive, key: Key
+) -> Designs:
+    """Random designs in place of repeats, and of all those of a run that has no data to go by."""
+    explores = repeats | ~archive.valid.any(1, keepdim=True)
+    return torch.where(explores.unsqueeze(2), uniform(fork(key, "explore"), *x.shape[1:]), x)
+
+
+def initial_size(task: Task, wanted: int | None, published: int) -> int:
+    """The published size of an initial design, but never more than half the budget."""
+    return wanted or min(published, (task.budget + 1) // 2)
+
+
 class Algorithm(Settings):
     """Proposes designs. It never evaluates, and all that it remembers is in its state."""
 
     # Whether it fits models, which a penalty value would ruin.
     uses_models: ClassVar[bool] = True
-    # Whether it judges for itself how near a failure a design may be.
-    models_failures: ClassVar[bool] = False
     handles_constraints: ClassVar[bool] = True
     fewest_objectives: ClassVar[int] = 1
 
@@ -158,6 +165,10 @@ class Algorithm(Settings):
         if not self.handles_constraints:
             self.refuse_constraints(task)
         self.refuse_objectives(task, self.fewest_objectives)
+
+    def models_failures(self) -> bool:
+        """Whether it judges for itself how near a failure a design may be."""
+        return False
 
     def origins(self) -> list[str]:
         """Names for the ways in which a design can come about."""

@@ -4,22 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from surrogpu.algorithms.assisted import Assisted
-from surrogpu.algorithms.auto import Auto
-from surrogpu.algorithms.base import Algorithm
-from surrogpu.algorithms.csea import CSEA
-from surrogpu.algorithms.decomposition import MOEAD, NSGA3, RVEA
-from surrogpu.algorithms.direct import Direct, RandomSearch
-from surrogpu.algorithms.evolution import NSGA2
-from surrogpu.algorithms.genetic import MultiModalGA, NichedGA, RealCodedGA
-from surrogpu.algorithms.improvement import RandomScalarisation
-from surrogpu.algorithms.infill import BestPerColumn, BestPerDirection, BestPerNiche, ClusterWinners
-from surrogpu.algorithms.krvea import KRVEA
-from surrogpu.algorithms.moead_ego import MOEADEGO
-from surrogpu.algorithms.qlognehvi import QLogNEHVI
-from surrogpu.algorithms.search import AdaptiveSearch, FreshSearch, ParentSearch
-from surrogpu.algorithms.switching import Switching
-from surrogpu.algorithms.targets import (
+from surrogpu.algorithms.assisted.algorithm import Assisted
+from surrogpu.algorithms.assisted.infill import (
+    BestPerColumn,
+    BestPerDirection,
+    BestPerNiche,
+    ClusterWinners,
+)
+from surrogpu.algorithms.assisted.search import AdaptiveSearch, FreshSearch, ParentSearch
+from surrogpu.algorithms.assisted.switching import Switching
+from surrogpu.algorithms.assisted.targets import (
     EachObjective,
     FrontDistance,
     LeastSelectionFunction,
@@ -28,10 +22,24 @@ from surrogpu.algorithms.targets import (
     SelectionFunction,
     Targets,
 )
-from surrogpu.algorithms.trust_region import ShrinkingRadius, TrustRegion
+from surrogpu.algorithms.assisted.trust_region import ShrinkingRadius, TrustRegion
+from surrogpu.algorithms.base import Algorithm
+from surrogpu.algorithms.bayesian.algorithm import Bayesian
+from surrogpu.algorithms.bayesian.ehvi import ExpectedHypervolumeImprovement
+from surrogpu.algorithms.bayesian.maximisers import GeneticSearch, GreedyRefinement
+from surrogpu.algorithms.bayesian.parego import RandomScalarisation
+from surrogpu.algorithms.bayesian.schedule import Schedule
+from surrogpu.algorithms.evolutionary.decomposition import MOEAD, NSGA3, RVEA
+from surrogpu.algorithms.evolutionary.direct import Direct, RandomSearch
+from surrogpu.algorithms.evolutionary.evolution import NSGA2
+from surrogpu.algorithms.evolutionary.genetic import MultiModalGA, NichedGA, RealCodedGA
+from surrogpu.algorithms.published.csea import CSEA
+from surrogpu.algorithms.published.krvea import KRVEA
+from surrogpu.algorithms.published.moead_ego import MOEADEGO
+from surrogpu.algorithms.published.qlognehvi import QLogNEHVI
 from surrogpu.errors import UsageError, unknown
 from surrogpu.ops.repeats import EXACT
-from surrogpu.surrogates import SVR, Kriging
+from surrogpu.surrogates import SVR, AdditiveGP, Kriging
 
 DEFAULT = "auto"
 
@@ -104,18 +112,28 @@ def _switching(*names: str) -> TrustRegion:
     )
 
 
-def parego() -> Assisted:
+def auto() -> Bayesian:
+    """The default. docs/auto.md describes it."""
+    return Bayesian(
+        model=AdditiveGP(),
+        acquisition=ExpectedHypervolumeImprovement(),
+        maximiser=GreedyRefinement(),
+    )
+
+
+def parego() -> Bayesian:
     """Knowles (2006), with PlatEMO's settings."""
-    return Assisted(
-        targets=RandomScalarisation(),
-        surrogate=Kriging.platemo("linear", largest_theta=20),
-        search=FreshSearch(evolution=RealCodedGA(), elites=_ELITES),
-        infill=BestPerColumn(),
+    return Bayesian(
+        model=Kriging.platemo("linear", largest_theta=20),
+        acquisition=RandomScalarisation(),
+        maximiser=GeneticSearch(),
+        schedule=Schedule.knowles(),
+        failure_power=0,
     )
 
 
 RECIPES: dict[str, Callable[[], Algorithm]] = {
-    "auto": Auto,
+    "auto": auto,
     "random": RandomSearch,
     "nsga2": Direct,
     "nsga3": lambda: Direct(evolution=NSGA3()),
@@ -150,7 +168,7 @@ def get(name: str, **settings: Any) -> Algorithm:
     if not isinstance(name, str) or name not in RECIPES:
         raise unknown("algorithm", name, RECIPES)
     algorithm = RECIPES[name]()
-    if "region" in settings and isinstance(algorithm, Assisted):
+    if "region" in settings and isinstance(algorithm, Assisted | Bayesian):
         algorithm = TrustRegion(inner=algorithm.replace(name=name))
     try:
         return algorithm.replace(**{"name": name} | settings)

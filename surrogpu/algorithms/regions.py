@@ -6,8 +6,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from surrogpu.algorithms.base import Archive, Designs, Status
-from surrogpu.ops.devices import in_blocks
+from surrogpu.algorithms.base import Archive, Designs
+from surrogpu.backend.devices import in_blocks
+from surrogpu.data.records import Status
 from surrogpu.ops.distances import lift_anchors, lift_points
 
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from surrogpu.backend.isolation import one_thread
 from surrogpu.cli.plan import Entry, plan
 from surrogpu.cli.sweeps import is_sweep, run_sweeps
 from surrogpu.errors import UsageError
-from surrogpu.ops.isolation import one_thread
-from surrogpu.results.comparison import Contest
-from surrogpu.results.papers import SCORINGS
-from surrogpu.results.report import write_report, write_tables
+from surrogpu.reports.comparison import Comparison
+from surrogpu.reports.papers import SCORINGS
+from surrogpu.reports.report import write_report, write_tables
 from surrogpu.results.result import Result, load
-from surrogpu.running.job import library_versions
 from surrogpu.running.many import Order, Schedule
+from surrogpu.study.job import library_versions
 
 
 def _resolved(config: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
@@ -72,12 +72,12 @@ def _report(config: dict[str, Any], entries: list[Entry], root: Path) -> None:
     results: dict[str, dict[str, Result]] = {}
     for entry in entries:
         results.setdefault(entry.problem, {})[entry.algorithm] = load(entry.directory)
-    contests = [Contest.of(label, by_algorithm) for label, by_algorithm in results.items()]
-    findings = SCORINGS[config["scoring"]](contests)
+    comparisons = [Comparison.of(label, by_algorithm) for label, by_algorithm in results.items()]
+    findings = SCORINGS[config["scoring"]](comparisons)
     for table in findings.tables.values():
         print(f"\n{table.title}\n{table.text()}")
     print(f"\n{findings.legend}", flush=True)
-    title = config["title"] or f"{', '.join(contests[0].results)} on {', '.join(results)}"
+    title = config["title"] or f"{', '.join(comparisons[0].results)} on {', '.join(results)}"
     write_tables(root / "tables", findings)
-    write_report(root / "report.html", str(title), contests, findings)
+    write_report(root / "report.html", str(title), comparisons, findings)
     print(f"Report: {root / 'report.html'}")

@@ -6,13 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from surrogpu.algorithms.base import Status
+from surrogpu.data.records import IMPORTED, Status
 from surrogpu.problems import Problem
 from surrogpu.problems.fingerprint.parts import hashed
-from surrogpu.results.records import IMPORTED
 from surrogpu.results.result import load
-from surrogpu.results.store import Store
-from surrogpu.running.same_function import FunctionWatch
+from surrogpu.storage.store import Store
+from surrogpu.study.same_function import FunctionWatch
 
 _NAME = ".finished.json"
 

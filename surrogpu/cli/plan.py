@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from surrogpu import algorithms, problems
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError, unknown
-from surrogpu.results.papers import SCORINGS
-from surrogpu.running.compatibility import check_directory, usual_algorithm
-from surrogpu.running.job import Job, Options
+from surrogpu.reports.papers import SCORINGS
+from surrogpu.study.compatibility import check_directory, usual_algorithm
+from surrogpu.study.job import Job, Options
 
 _BUDGET = 500
 

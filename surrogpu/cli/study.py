@@ -11,16 +11,16 @@ from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.cli.sweeps import is_sweep, run_merge, run_sweeps
+from surrogpu.data.sheets.files import check_new_file
 from surrogpu.errors import UsageError
 from surrogpu.problems import Problem
 from surrogpu.results.result import Result, load
-from surrogpu.results.store import Store
-from surrogpu.running.job import Options
 from surrogpu.running.lab import tell_sheet, write_trials
 from surrogpu.running.optimize import OF_OPTIMIZER, optimize
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.runner import Policy
-from surrogpu.sheets.files import check_new_file
+from surrogpu.storage.store import Store
+from surrogpu.study.job import Options
 
 _PRINTED_ROWS = 20
 

@@ -17,9 +17,9 @@ from surrogpu.cli.launches import Launches
 from surrogpu.errors import OtherJob, OutageError, UsageError
 from surrogpu.problems import Choice, Integer, Problem, Real
 from surrogpu.results.result import Result, load
-from surrogpu.results.store import Store
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.runner import Policy, Runner
+from surrogpu.storage.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from surrogpu.algorithms import Algorithm
 from surrogpu.cli.jobs import expected_folders
 from surrogpu.errors import UsageError
 from surrogpu.problems import Problem
+from surrogpu.reports.ranking import write_merged
 from surrogpu.results.merging import merge
-from surrogpu.results.ranking import write_merged
 from surrogpu.running.sweeps import Split, checked_batches, run_batch
 
 _PRINTED_ROWS = 15

@@ -19,7 +19,7 @@ def minimise(
     bounds: tuple[Tensor, Tensor],
     active: Bool[Tensor, " problems"],
     steps: int,
-    tolerance: float,
+    tolerance: Float[Tensor, "#problems 1"] | float,
 ) -> Points:
     """Each active problem's best point after at most `steps` calls of `objective`.
 

@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
-from surrogpu.ops.ordering import levels, stable_order
+from surrogpu.ops.ordering import dense_rank, stable_order
 
 
 def crowding_distance(
@@ -14,17 +14,17 @@ def crowding_distance(
 
     The ends of a front get infinity. `rank` is as `front_rank` gives it.
     """
-    return crowding_of_levels(f.mT, levels(f.mT), rank)
+    return crowding_of_dense(f.mT, dense_rank(f.mT), rank)
 
 
-def crowding_of_levels(
+def crowding_of_dense(
     values: Float[Tensor, "runs objectives points"],
-    level: Int64[Tensor, "runs objectives points"],
+    dense: Int64[Tensor, "runs objectives points"],
     rank: Int64[Tensor, "runs points"],
 ) -> Float[Tensor, "runs points"]:
-    """`crowding_distance` for a caller that has the levels already."""
+    """`crowding_distance` for a caller that has the dense ranks already."""
     points = rank.shape[1]
-    order = stable_order(torch.add(level, rank.unsqueeze(1), alpha=points), points**2)
+    order = stable_order(torch.add(dense, rank.unsqueeze(1), alpha=points), points**2)
     ascending = values.gather(2, order)
     front = rank.gather(1, order[:, 0])
 

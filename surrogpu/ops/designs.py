@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from surrogpu.ops.devices import in_blocks
+from surrogpu.backend.devices import in_blocks
 from surrogpu.ops.distances import squared_distances
 from surrogpu.ops.ordering import argsort, take
 from surrogpu.ops.random import Key, fork, uniform, words
@@ -50,4 +50,9 @@ def uniform_design(key: Key, points: int, variables: int) -> Float[Tensor, "runs
     return uniform(key, points, variables)
 
 
-DESIGNS = {"latin": latin_hypercube, "sobol": sobol, "uniform": uniform_design}
+DESIGNS = {
+    "maximin": maximin_latin_hypercube,
+    "latin": latin_hypercube,
+    "sobol": sobol,
+    "uniform": uniform_design,
+}

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int64
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from surrogpu.ops import devices
+from surrogpu.backend import devices
 from surrogpu.ops.distances import nearest_anchor
 from surrogpu.ops.ordering import take
 

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
-from surrogpu.ops import devices
+from surrogpu.backend import devices
 
 # The squared distance of a masked point from everything, itself included.
 FAR = 1e30

@@ -1,6 +1,6 @@
 """Exact constrained non-dominated sorting (Deb et al., 2002).
 
-Objectives are first replaced by their integer levels, so ties are exact in narrow arithmetic. On a
+Objectives are first replaced by their dense ranks, so ties are exact in narrow arithmetic. On a
 CPU moocore sorts each run, unless a large batch needs only its first fronts in two objectives. A GPU
 counts the longest chain of dominators in a fixed number of matrix products, which needs no host
 round trip and can replay in a graph.
@@ -16,10 +16,10 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
+from surrogpu.backend import devices
+from surrogpu.backend.fusion import fusable_on_a_card
 from surrogpu.errors import UsageError
-from surrogpu.ops import devices
-from surrogpu.ops.fusion import fusable_on_a_card
-from surrogpu.ops.ordering import levels, stable_order
+from surrogpu.ops.ordering import dense_rank, stable_order
 
 # Beyond this many points a matrix of all pairs costs more than moocore's sweep on the host.
 LARGEST_MATRIX = 1024
@@ -58,13 +58,13 @@ def front_rank(
     unusable = f.isnan().any(-1) | violation.isnan()
     unusable = unusable if valid is None else unusable | ~valid
     violation = violation.clamp(min=0).masked_fill(unusable, torch.inf)
-    return rank_levels(levels(f.mT), violation, f.shape[1])
+    return front_rank_of_dense(dense_rank(f.mT), violation, f.shape[1])
 
 
-def is_leading(
+def is_non_dominated(
     f: Float[Tensor, "runs points objectives"],
     violation: Float[Tensor, "runs points"],
-    steepest: float | None = None,
+    steepest: Float[Tensor, "#runs 1 1"] | float | None = None,
 ) -> Bool[Tensor, "runs points"]:
     """Which points are on the first front.
 
@@ -72,18 +72,18 @@ def is_leading(
     more in another (alpha-dominance: Ikeda, Kita and Kobayashi, 2001).
     """
     f = f if steepest is None else f + f.sum(2, keepdim=True) / steepest
-    return rank_levels(levels(f.mT), violation, needed=1) == 0
+    return front_rank_of_dense(dense_rank(f.mT), violation, needed=1) == 0
 
 
-def rank_levels(
-    level: Int64[Tensor, "runs objectives points"],
+def front_rank_of_dense(
+    dense: Int64[Tensor, "runs objectives points"],
     violation: Float[Tensor, "runs points"],
     needed: int,
 ) -> Int64[Tensor, "runs points"]:
-    """`front_rank` on levels. Fronts after the best `needed` points may be merged into one."""
+    """`front_rank` on dense ranks. Fronts after the best `needed` points may be merged into one."""
     infeasible = violation > 0
-    rank = _rank_feasible(level, infeasible, needed)
-    if devices.on_host(level) and not infeasible.any():
+    rank = _rank_feasible(dense, infeasible, needed)
+    if devices.on_host(dense) and not infeasible.any():
         return rank
     return _with_infeasible(rank, violation)
 
@@ -94,27 +94,27 @@ def _with_infeasible(
 ) -> Int64[Tensor, "runs points"]:
     infeasible = violation > 0
     feasible_fronts = rank.masked_fill(infeasible, -1).amax(1, keepdim=True).clamp_(min=0)
-    return torch.where(infeasible, feasible_fronts + levels(violation), rank)
+    return torch.where(infeasible, feasible_fronts + dense_rank(violation), rank)
 
 
 def _rank_feasible(
-    level: Int64[Tensor, "runs objectives points"],
+    dense: Int64[Tensor, "runs objectives points"],
     excluded: Bool[Tensor, "runs points"],
     needed: int,
 ) -> Int64[Tensor, "runs points"]:
-    runs, objectives, points = level.shape
-    on_host = devices.on_host(level)
+    runs, objectives, points = dense.shape
+    on_host = devices.on_host(dense)
     if objectives == 1:
-        return levels(level[:, 0].masked_fill(excluded, points))
+        return dense_rank(dense[:, 0].masked_fill(excluded, points))
     few_fronts = needed == 1 or 2 * needed <= points <= LARGEST_MATRIX
     if on_host and objectives == 2 and few_fronts and runs * points >= _WORTH_PEELING:
-        return _peel_staircases(level, excluded, needed)
+        return _peel_staircases(dense, excluded, needed)
     if on_host or points > LARGEST_MATRIX:
-        behind_all = level.masked_fill(excluded.unsqueeze(1), points).cpu().numpy()
+        behind_all = dense.masked_fill(excluded.unsqueeze(1), points).cpu().numpy()
         values = behind_all.transpose(0, 2, 1).astype(np.float64, order="C")
-        return _by_moocore(values).to(level.device)
+        return _by_moocore(values).to(dense.device)
     chains = partial(_longest_chains, min(points, needed + 1))
-    return devices.in_blocks(chains, level, excluded, entries=points**2 // 2)
+    return devices.in_blocks(chains, dense, excluded, entries=points**2 // 2)
 
 
 def _by_moocore(values: np.ndarray) -> Int64[Tensor, "runs points"]:
@@ -125,11 +125,11 @@ def _by_moocore(values: np.ndarray) -> Int64[Tensor, "runs points"]:
 
 
 def _peel_staircases(
-    level: Int64[Tensor, "runs 2 points"], excluded: Bool[Tensor, "runs points"], needed: int
+    dense: Int64[Tensor, "runs 2 points"], excluded: Bool[Tensor, "runs points"], needed: int
 ) -> Int64[Tensor, "runs points"]:
     """In (f1, f2) order, a front is the points that hold the running minimum of (f2, f1)."""
-    points = level.shape[2]
-    first, second = level.unbind(1)
+    points = dense.shape[2]
+    first, second = dense.unbind(1)
     gone = points**2
     order = stable_order(torch.add(second, first, alpha=points), gone)
     height = torch.add(first, second, alpha=points).add_(excluded, alpha=gone).gather(1, order)
@@ -145,28 +145,28 @@ def _peel_staircases(
 
 @fusable_on_a_card
 def _dominance_matrix(
-    level: Int64[Tensor, "runs objectives points"], counted: Float[Tensor, "runs 1 points"]
+    dense: Int64[Tensor, "runs objectives points"], counted: Float[Tensor, "runs 1 points"]
 ) -> Float[Tensor, "runs points points"]:
     """Entry (i, j) is 1 if point i dominates point j and that is counted, otherwise 0."""
-    _, objectives, points = level.shape
-    level = level.to(torch.int16 if objectives * points < 2**15 else torch.int32)
-    total = level.sum(1, dtype=level.dtype)
+    _, objectives, points = dense.shape
+    dense = dense.to(torch.int16 if objectives * points < 2**15 else torch.int32)
+    total = dense.sum(1, dtype=dense.dtype)
     # No worse anywhere and smaller in sum is dominance. Integer arithmetic vectorises; masks do not.
     margin = (total - 1).unsqueeze(1) - total.unsqueeze(2)
-    for objective in level.unbind(1):
+    for objective in dense.unbind(1):
         margin.clamp_(max=objective.unsqueeze(1) - objective.unsqueeze(2))
     return margin.ge_(0).to(counted.dtype).mul_(counted)
 
 
 def _longest_chains(
-    rows: int, level: Int64[Tensor, "runs objectives points"], excluded: Bool[Tensor, "runs points"]
+    rows: int, dense: Int64[Tensor, "runs objectives points"], excluded: Bool[Tensor, "runs points"]
 ) -> Int64[Tensor, "runs points"]:
     """Row k of `reached` marks the points of rank k or more; each squaring doubles the rows.
 
     Only zero against non-zero matters, so the rounding of a narrow float changes nothing.
     """
     reached = (~excluded).bfloat16().unsqueeze(1)
-    leap = _dominance_matrix(level, reached)
+    leap = _dominance_matrix(dense, reached)
     for squarings in range(1, LARGEST_MATRIX.bit_length()):
         further = reached[:, : rows - reached.shape[1]] @ leap
         reached = torch.cat([reached, further.clamp_(max=1)], 1)

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from surrogpu.ops.devices import in_blocks
+from surrogpu.backend.devices import in_blocks
 from surrogpu.ops.ordering import argsort, take
 
 

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.linalg import solve_triangular
 
-from surrogpu.ops import devices
+from surrogpu.backend import devices
 
 type Square = Float[Tensor, "systems size size"]
 type Columns = Float[Tensor, "systems size columns"]

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Bool, Int64, Real, Shaped
 from torch import Tensor
 
-from surrogpu.ops import devices
+from surrogpu.backend import devices
 
 
 def argsort(values: Real[Tensor, "*batch points"]) -> Int64[Tensor, "*batch points"]:
@@ -33,7 +33,7 @@ def stable_order(
     return torch.from_numpy(packed)
 
 
-def levels(values: Real[Tensor, "*batch points"]) -> Int64[Tensor, "*batch points"]:
+def dense_rank(values: Real[Tensor, "*batch points"]) -> Int64[Tensor, "*batch points"]:
     """Each value's place among the distinct values, from 0: small integers that compare alike."""
     if devices.on_host(values):
         ascending = values.gather(-1, order := argsort(values))
@@ -66,7 +66,7 @@ def place_in_group(
 ) -> Int64[Tensor, "runs points"]:
     """Each point's place by score, from 0, among the points of its group."""
     points = group.shape[1]
-    order = stable_order(group * points + levels(score), groups * points)
+    order = stable_order(group * points + dense_rank(score), groups * points)
     ordered = group.gather(1, order)
     place = torch.arange(points, device=group.device) - torch.searchsorted(ordered, ordered)
     return torch.empty_like(order).scatter_(1, order, place)

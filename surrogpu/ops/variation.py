@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Float, Real
 from torch import Tensor
 
-from surrogpu.ops import devices
-from surrogpu.ops.fusion import fusable
+from surrogpu.backend import devices
+from surrogpu.backend.fusion import fusable
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, coarse_uniform
 from surrogpu.ops.selection import tournament
@@ -92,7 +92,7 @@ def _mutated(x: Tensor, draws: Tensor, probability: Tensor | float, eta: Tensor 
 def breed(
     key: Key,
     x: Float[Tensor, "runs points variables"],
-    standing: Real[Tensor, "runs points"],
+    survival_key: Real[Tensor, "runs points"],
     count: int,
     crossover: tuple[Setting, Setting],
     mutation: tuple[Setting, Setting],
@@ -101,7 +101,7 @@ def breed(
     pairs, variables = (count + 1) // 2, x.shape[2]
     draws = coarse_uniform(key, pairs * (5 + 3 * variables))
     entrants, rest = draws.tensor_split([4 * pairs], 1)
-    parents = take(x, tournament(standing, entrants.unflatten(1, (2, -1))))
+    parents = take(x, tournament(survival_key, entrants.unflatten(1, (2, -1))))
     return vary(parents, rest, crossover, mutation)[:, :count]
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surrogpu.backend.devices import resolve_device
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.attempts import checked_timeout
 from surrogpu.evaluation.command import Command
-from surrogpu.ops.devices import resolve_device
 from surrogpu.problems.file import problem_arguments
 from surrogpu.problems.fingerprint import Fingerprint, fingerprint_of
 from surrogpu.problems.requirements import Convention, Requirement, Requirements

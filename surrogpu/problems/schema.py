@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from surrogpu.backend.devices import per_run
 from surrogpu.errors import UsageError
-from surrogpu.ops.devices import per_run
 from surrogpu.problems.outputs import Limit, Objective, as_limit, as_objective, describe
 from surrogpu.problems.variables import Choice, as_variable, finite
 

@@ -11,8 +11,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from surrogpu.backend.devices import per_run
 from surrogpu.errors import UsageError
-from surrogpu.ops.devices import per_run
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.problems.variables import Choice, Integer, Variable
 

@@ -11,13 +11,13 @@ import pandas
 import torch
 
 from surrogpu import problems
+from surrogpu.backend.isolation import one_thread
 from surrogpu.errors import ERROR_FILE, PLAN_FILE, UsageError
-from surrogpu.ops.isolation import one_thread
 from surrogpu.problems.fingerprint import changes
 from surrogpu.results import indicators
 from surrogpu.results.result import load
-from surrogpu.results.store import Store
-from surrogpu.results.tables import Layout
+from surrogpu.storage.store import Store
+from surrogpu.storage.tables import Layout
 
 SCORE = "igd_plus"
 # The columns of `Merged.runs` that are not settings.

@@ -2,9 +2,9 @@
 
 __lazy_modules__ = [
     "pandas",
-    "surrogpu.results.store",
-    "surrogpu.results.tables",
-    "surrogpu.results.what_if",
+    "surrogpu.storage.store",
+    "surrogpu.storage.tables",
+    "surrogpu.results.analysis",
 ]
 
 import os
@@ -19,16 +19,15 @@ import torch
 from jaxtyping import Bool, Float, Int8, Int64
 from torch import Tensor
 
-from surrogpu.algorithms.base import Status
+from surrogpu.backend.isolation import one_thread
+from surrogpu.data.records import Causes, Extras, Records, Status, Stored
 from surrogpu.errors import UsageError
-from surrogpu.ops.isolation import one_thread
 from surrogpu.ops.penalties import is_penalised
 from surrogpu.problems.schema import Schema
 from surrogpu.results import decisions, indicators
-from surrogpu.results.records import Causes, Extras, Records, Stored
-from surrogpu.results.store import Store
-from surrogpu.results.tables import Layout
-from surrogpu.results.what_if import FEWEST_ROWS, WhatIf
+from surrogpu.results.analysis import FEWEST_ROWS, SurrogateAnalysis
+from surrogpu.storage.store import Store
+from surrogpu.storage.tables import Layout
 
 
 class _FrontTensors(NamedTuple):
@@ -237,12 +236,14 @@ class Result:
         return {}
 
     @one_thread()
-    def surrogate(self, run: int = 0) -> WhatIf:
+    def surrogate(self, run: int = 0) -> SurrogateAnalysis:
         """Kriging models of every output, fitted to a run's evaluations."""
         if ("models", run) not in self._by_run:
             rows = self._modelled(run)
-            parts = (part[run, rows] for part in (self.x, self.f, self.g))
-            self._by_run["models", run] = WhatIf(self.schema, *parts)
+            x, f, g = (part[run, rows] for part in (self.x, self.f, self.g))
+            self._by_run["models", run] = SurrogateAnalysis(
+                self.schema, x, f, g, self.manifest["problem"]["noisy"]
+            )
         return self._by_run["models", run]
 
     def _estimates(self, run: int) -> _Estimates:
@@ -275,7 +276,7 @@ class Result:
     @one_thread()
     def report(self, path: str | os.PathLike[str] | None = None, run: int = 0) -> Path:
         """Write a self-contained page, by default as report.html in the result's directory."""
-        from surrogpu.results.study import write_study
+        from surrogpu.reports.study import write_study
 
         self._check_run(run)
         path = Path(path or (self.directory or Path()) / "report.html").expanduser()

@@ -7,13 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from surrogpu.algorithms.base import Status
-from surrogpu.errors import UsageError
-from surrogpu.problems.schema import Schema
-from surrogpu.results.tables import Layout
-from surrogpu.running.as_told import is_rounded
-from surrogpu.running.corrections import Values, is_same, old_values, values_of
-from surrogpu.running.given import (
+from surrogpu.data.as_told import is_rounded
+from surrogpu.data.imports import (
     cause_of,
     has_failed,
     imports_of,
@@ -21,10 +16,15 @@ from surrogpu.running.given import (
     outputs_of,
     read_results,
 )
+from surrogpu.data.records import Status
+from surrogpu.data.sheets.files import write_sheet
+from surrogpu.data.sheets.rows import Row
+from surrogpu.data.trials import Trials, places
+from surrogpu.errors import UsageError
+from surrogpu.problems.schema import Schema
 from surrogpu.running.optimizer import Optimizer
-from surrogpu.running.trials import Trials, places
-from surrogpu.sheets.files import write_sheet
-from surrogpu.sheets.rows import Row
+from surrogpu.storage.tables import Layout
+from surrogpu.study.corrections import Values, is_same, old_values, values_of
 
 _ENTERED = ("entered", "failed", "corrected")
 _OUTDATED = "outdated by a correction"

@@ -1,6 +1,6 @@
 """Several jobs on cheap problems, side by side on one machine."""
 
-__lazy_modules__ = ["loky", "surrogpu.running.hosts"]
+__lazy_modules__ = ["loky", "surrogpu.parallel.hosts"]
 
 import os
 from collections.abc import Iterator
@@ -13,11 +13,11 @@ import torch
 from tqdm import tqdm
 
 from surrogpu.evaluation.attempts import end_with_driver
-from surrogpu.running.hosts import ONE_THREAD
-from surrogpu.running.job import Job
+from surrogpu.parallel.hosts import ONE_THREAD
 from surrogpu.running.optimize import optimize
-from surrogpu.running.placement import GIGABYTE, PROCESS_START
-from surrogpu.running.resources import granted_cores, granted_memory
+from surrogpu.study.job import Job
+from surrogpu.study.placement import GIGABYTE, PROCESS_START
+from surrogpu.study.resources import granted_cores, granted_memory
 
 
 class Order(NamedTuple):

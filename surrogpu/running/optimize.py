@@ -9,9 +9,9 @@ from surrogpu.algorithms import Algorithm
 from surrogpu.errors import UsageError, unknown
 from surrogpu.problems import Problem, as_problem
 from surrogpu.results.result import Result
-from surrogpu.running.job import Options
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.runner import Policy, Runner
+from surrogpu.study.job import Options
 
 OF_OPTIMIZER = ("directory", "start", "warm_start", "correct", "same_function", "autosave")
 

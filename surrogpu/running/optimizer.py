@@ -1,9 +1,9 @@
 """Ask and tell: the one outer loop's two halves."""
 
 __lazy_modules__ = [
-    "surrogpu.running.checkpoint",
-    "surrogpu.running.compatibility",
-    "surrogpu.running.recorder",
+    "surrogpu.parallel.checkpoint",
+    "surrogpu.study.compatibility",
+    "surrogpu.study.recorder",
 ]
 
 import math
@@ -20,27 +20,26 @@ from jaxtyping import Float
 from torch import Tensor
 
 from surrogpu.algorithms import Algorithm
-from surrogpu.algorithms.base import Status
 from surrogpu.algorithms.recipes import DEFAULT
+from surrogpu.backend.isolation import one_thread
+from surrogpu.backend.trees import tree_map
+from surrogpu.data.as_told import as_made, echoed
+from surrogpu.data.imports import Imports, allowed, read_imports, starting_designs, unseen
+from surrogpu.data.records import IMPORTED, STARTING, Status
+from surrogpu.data.trials import Trials, as_ids, places
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.outcome import one_line
-from surrogpu.ops.isolation import one_thread
-from surrogpu.ops.trees import tree_map
+from surrogpu.parallel.checkpoint import drop_states, load_states
 from surrogpu.problems import Problem
 from surrogpu.problems.returns import Outputs, read_outputs
-from surrogpu.results.records import IMPORTED, STARTING
 from surrogpu.results.result import Result
-from surrogpu.running.as_told import as_made, echoed
-from surrogpu.running.checkpoint import drop_states, load_states
-from surrogpu.running.compatibility import usual_algorithm
-from surrogpu.running.corrections import Sorted, as_replaced, old_values, sort_imports
-from surrogpu.running.given import Imports, allowed, read_imports, starting_designs, unseen
-from surrogpu.running.job import Job, Options
-from surrogpu.running.ledger import Ledger, Where
 from surrogpu.running.proposer import NO_ROOM, Proposer
-from surrogpu.running.recorder import Recorder
-from surrogpu.running.saving import Saving
-from surrogpu.running.trials import Trials, as_ids, places
+from surrogpu.study.compatibility import usual_algorithm
+from surrogpu.study.corrections import Sorted, as_replaced, old_values, sort_imports
+from surrogpu.study.job import Job, Options
+from surrogpu.study.ledger import Ledger, Where
+from surrogpu.study.recorder import Recorder
+from surrogpu.study.saving import Saving
 
 
 class Optimizer:

@@ -7,13 +7,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from surrogpu.data.records import INITIAL, PROPOSED, STARTING
 from surrogpu.errors import UsageError
 from surrogpu.ops.random import fork, run_keys
-from surrogpu.results.records import INITIAL, PROPOSED, STARTING
-from surrogpu.running.job import Job
-from surrogpu.running.ledger import Ledger
-from surrogpu.running.share import common
-from surrogpu.running.team import Team
+from surrogpu.parallel.share import common
+from surrogpu.parallel.team import Team
+from surrogpu.study.job import Job
+from surrogpu.study.ledger import Ledger
 
 NO_ROOM = (
     "too few designs were found that meet require; loosen it, and for an equality between reals, "

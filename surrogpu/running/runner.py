@@ -11,6 +11,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
+from surrogpu.backend.isolation import one_thread
+from surrogpu.data.trials import Trials
 from surrogpu.errors import OutageError, UsageError
 from surrogpu.evaluation.attempts import (
     MOST_DEATHS,
@@ -24,13 +26,11 @@ from surrogpu.evaluation.attempts import (
 )
 from surrogpu.evaluation.command import Command
 from surrogpu.evaluation.outcome import Outcome, one_line, plain
-from surrogpu.ops.isolation import one_thread
 from surrogpu.problems.returns import MisnamedOutput, Outputs, returned_outputs
 from surrogpu.results.result import Result
 from surrogpu.running.interrupts import Interrupts
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.streak import Streak
-from surrogpu.running.trials import Trials
 from surrogpu.running.unread import mark_unread, read_again
 from surrogpu.running.workers import Workers
 from surrogpu.settings import Count, Settings, Whole

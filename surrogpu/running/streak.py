@@ -2,10 +2,9 @@
 
 import math
 
-from surrogpu.algorithms.base import Status
-from surrogpu.ops.isolation import one_thread
-from surrogpu.results.records import IMPORTED, PROPOSED
-from surrogpu.running.ledger import Ledger
+from surrogpu.backend.isolation import one_thread
+from surrogpu.data.records import IMPORTED, PROPOSED, Status
+from surrogpu.study.ledger import Ledger
 
 SHORTEST = 10
 _CHANCE = 1e-6

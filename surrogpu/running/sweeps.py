@@ -17,10 +17,10 @@ from surrogpu.ops.designs import sobol
 from surrogpu.ops.random import run_keys
 from surrogpu.problems import Choice, Problem, as_problem
 from surrogpu.results.result import Result
-from surrogpu.running.compatibility import check_directory
-from surrogpu.running.job import Job, Options
 from surrogpu.running.optimize import optimize
 from surrogpu.settings import Count, Settings, Whole
+from surrogpu.study.compatibility import check_directory
+from surrogpu.study.job import Job, Options
 
 MOST_SETTINGS = 100_000
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surrogpu.algorithms.base import Status
+from surrogpu.data.records import Status
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.attempts import set_aside
 from surrogpu.evaluation.command import Command

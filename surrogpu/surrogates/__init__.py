@@ -1,13 +1,16 @@
 """Regression models, fitted to every run and output at once."""
 
-# GPyTorch and BoTorch take a fifth of a second to load, and most algorithms need neither.
-__lazy_modules__ = ["surrogpu.surrogates.kriging.model"]
-
+# GPyTorch and BoTorch take long to load, and most algorithms need neither.
+__lazy_modules__ = ["surrogpu.surrogates.gp.model"]
 
 from surrogpu.surrogates.adapters import GPyTorchSurrogate, ScikitLearn
 from surrogpu.surrogates.base import Data, Model, Surrogate
-from surrogpu.surrogates.kriging.fitting import Kriging
-from surrogpu.surrogates.kriging.model import KrigingModel
+from surrogpu.surrogates.gp.additive import AdditivePlusMatern
+from surrogpu.surrogates.gp.kernels import Stationary
+from surrogpu.surrogates.gp.model import GaussianProcessModel
+from surrogpu.surrogates.gp.priors import Noise
+from surrogpu.surrogates.gp.process import AdditiveGP, GaussianProcess, Kriging
+from surrogpu.surrogates.gp.warps import LogWarp
 from surrogpu.surrogates.network import Network
 from surrogpu.surrogates.rbf import RBF
 from surrogpu.surrogates.svr import SVR, SVRModel
@@ -15,13 +18,19 @@ from surrogpu.surrogates.svr import SVR, SVRModel
 __all__ = [
     "RBF",
     "SVR",
+    "AdditiveGP",
+    "AdditivePlusMatern",
     "Data",
     "GPyTorchSurrogate",
+    "GaussianProcess",
+    "GaussianProcessModel",
     "Kriging",
-    "KrigingModel",
+    "LogWarp",
     "Model",
     "Network",
+    "Noise",
     "SVRModel",
     "ScikitLearn",
+    "Stationary",
     "Surrogate",
 ]

@@ -14,10 +14,10 @@ from jaxtyping import Float
 from pydantic import Field
 from torch import Tensor
 
+from surrogpu.backend.effort import Effort
 from surrogpu.errors import UsageError, unknown
-from surrogpu.ops.effort import Effort
 from surrogpu.ops.random import Key, words
-from surrogpu.surrogates.base import Data, Memory, Surrogate
+from surrogpu.surrogates.base import Data, Surrogate, WarmStart
 
 type Predictor = Callable[[Tensor], Tensor]
 
@@ -52,7 +52,7 @@ class ModelPerRun:
     """One outside model for each run."""
 
     predictors: list[Predictor]
-    memory: Memory
+    memory: WarmStart
 
     def predict(
         self, x: Float[Tensor, "runs points variables"]
@@ -66,7 +66,6 @@ class ModelPerRun:
 class Adapter(Surrogate):
     """A surrogate that outside code fits, one run at a time."""
 
-    capturable: ClassVar[bool] = False
     calls_outside: ClassVar[bool] = True
 
     def fit_effort(self, points: int, outputs: int) -> Effort:
@@ -83,7 +82,7 @@ class Adapter(Surrogate):
     ) -> Predictor:
         """Fit one run's valid rows."""
 
-    def train(self, data: Data, memory: Memory, key: Key) -> ModelPerRun:
+    def train(self, data: Data, memory: WarmStart, key: Key) -> ModelPerRun:
         """A run with fewer than two valid rows predicts zeros, and so searches at random."""
         predictors: list[Predictor] = []
         for x, y, valid, seed in zip(*data, seeds_of(key), strict=True):

@@ -7,21 +7,32 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
+from surrogpu.backend.effort import Effort
+from surrogpu.backend.isolation import exact_products
+from surrogpu.backend.trees import padded
 from surrogpu.errors import UsageError
-from surrogpu.ops.effort import Effort
-from surrogpu.ops.isolation import exact_products
-from surrogpu.ops.ordering import take
-from surrogpu.ops.random import Key
+from surrogpu.ops.ordering import dense_rank, take
+from surrogpu.ops.random import Key, uniform
 from surrogpu.ops.scaling import masked
-from surrogpu.ops.trees import padded
 from surrogpu.settings import Settings
 
 # What one fit passes to the next, to start it warm. Its last axis is empty before the first fit.
-type Memory = Float[Tensor, "runs outputs remembered"]
+type WarmStart = Float[Tensor, "runs outputs remembered"]
 
 
 # A partition of the rows. Indices past the last row fill the folds up to one size.
 type Folds = Int64[Tensor, "runs folds rows"]
+
+
+def random_folds(key: Key, points: int, folds: int) -> Folds:
+    """A random partition of the rows into folds whose sizes differ by at most one."""
+    size = -(-points // folds)
+    filler = torch.arange(points, size * folds, device=key.device).expand(len(key), -1)
+    return (
+        torch.cat([dense_rank(uniform(key, points)), filler], 1)
+        .view(len(key), size, folds)
+        .mT.contiguous()
+    )
 
 
 class Data(NamedTuple):
@@ -31,7 +42,7 @@ class Data(NamedTuple):
     y: Float[Tensor, "runs points outputs"]
     valid: Bool[Tensor, "runs points"]
 
-    def blank_memory(self) -> Memory:
+    def blank_memory(self) -> WarmStart:
         """The memory before any fit."""
         return self.y.new_zeros(len(self.y), self.y.shape[2], 0)
 
@@ -49,7 +60,7 @@ class Model(Protocol):
     """A fitted surrogate."""
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> WarmStart:
         """What the next fit may start from."""
 
     def predict(self, x: Float[Tensor, "runs points variables"]) -> Tensor:
@@ -59,8 +70,6 @@ class Model(Protocol):
 class Surrogate(Settings):
     """The settings of a regression model that is fitted to each run's data separately."""
 
-    # Whether `predict` keeps to the device, so that it can replay in a CUDA graph.
-    capturable: ClassVar[bool] = True
     # The most points that it is offered for, if time or memory would run out beyond them.
     most_points: ClassVar[int | None] = None
 
@@ -69,7 +78,7 @@ class Surrogate(Settings):
         x: Tensor,
         y: Tensor,
         valid: Tensor | None = None,
-        memory: Memory | None = None,
+        memory: WarmStart | None = None,
         key: Key | None = None,
     ) -> Model:
         """Fit y (runs x points x outputs) on x (runs x points x variables).
@@ -93,8 +102,8 @@ class Surrogate(Settings):
             return self.train(data, memory, key)
 
     def held_out(
-        self, x: Tensor, y: Tensor, valid: Tensor, folds: Folds, memory: Memory, key: Key
-    ) -> tuple[Float[Tensor, "runs points outputs"], Memory]:
+        self, x: Tensor, y: Tensor, valid: Tensor, folds: Folds, memory: WarmStart, key: Key
+    ) -> tuple[Float[Tensor, "runs points outputs"], WarmStart]:
         """Each row's prediction by a model that was fitted without its fold."""
         predicted = y.new_zeros(len(y), folds[0].numel(), y.shape[2])
         for rows in folds.unbind(1):
@@ -103,6 +112,10 @@ class Surrogate(Settings):
             values = model.predict(take(x, rows.clamp(max=x.shape[1] - 1)))
             predicted.scatter_(1, rows.unsqueeze(2).expand_as(values), values)
         return predicted[:, : x.shape[1]], model.memory
+
+    def is_capturable(self) -> bool:
+        """Whether `predict` keeps to the device, so that it can replay in a CUDA graph."""
+        return self.is_ours()
 
     def fit_effort(self, points: int, outputs: int) -> Effort:
         """By default that of a few dense factorisations."""
@@ -113,7 +126,7 @@ class Surrogate(Settings):
         return Effort(30, 1.5 * outputs * points * candidates)
 
     @abstractmethod
-    def train(self, data: Data, memory: Memory, key: Key) -> Model:
+    def train(self, data: Data, memory: WarmStart, key: Key) -> Model:
         """Fit to clean data. This is what a new surrogate implements."""
 
     @classmethod

@@ -7,16 +7,16 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
-from surrogpu.ops.devices import in_blocks
+from surrogpu.backend.devices import in_blocks
+from surrogpu.backend.trees import padded
 from surrogpu.ops.distances import lift_anchors, lift_points, nearest_anchor, squared_distances
 from surrogpu.ops.ordering import place_in_group, take
 from surrogpu.ops.random import Key, fork, uniform
-from surrogpu.ops.trees import padded
 from surrogpu.settings import Count, Settings
-from surrogpu.surrogates.kriging.fitting import Kriging
+from surrogpu.surrogates.gp.process import GaussianProcess
 
 if TYPE_CHECKING:
-    from surrogpu.surrogates.kriging.model import KrigingModel
+    from surrogpu.surrogates.gp.model import GaussianProcessModel
 
 type Points = Float[Tensor, "runs points variables"]
 # With the published 2, all centres fall onto the data's mean in ten variables, and no model ever sees
@@ -30,7 +30,7 @@ _REFIT_GROWTH = 0.01
 _TILE = 8
 
 
-class LocalMemory(NamedTuple):
+class LocalWarmStart(NamedTuple):
     """The last fit's centres, each one's Kriging memory, and the points when those were refitted."""
 
     centres: Float[Tensor, "runs centres variables"]
@@ -38,7 +38,7 @@ class LocalMemory(NamedTuple):
     refitted_at: Int64[Tensor, " runs"]
 
     @classmethod
-    def blank(cls, key: Key, variables: int) -> "LocalMemory":
+    def blank(cls, key: Key, variables: int) -> "LocalWarmStart":
         """Before any fit."""
         return cls(uniform(key, 0, variables), uniform(key, 0, 0, 0), torch.zeros_like(key))
 
@@ -64,8 +64,8 @@ def fuzzy_centres(x: Points, valid: Bool[Tensor, "runs points"], centres: Points
 class LocalModels(NamedTuple):
     """One Kriging model whose batch is every run's centres."""
 
-    model: "KrigingModel"
-    memory: LocalMemory
+    model: "GaussianProcessModel"
+    memory: LocalWarmStart
 
     def moments(self, x: Points) -> tuple[Tensor, Tensor]:
         """Mean and variance by the nearest centre's model.
@@ -94,12 +94,12 @@ class LocalModels(NamedTuple):
 class LocalKriging(Settings):
     """Each model sees the `local_points` nearest its centre; each `points_per_centre` more add a centre."""
 
-    model: Kriging
+    model: GaussianProcess
     local_points: Count = 80
     points_per_centre: Count = 20
 
     def fit(
-        self, x: Points, y: Tensor, valid: Tensor, memory: LocalMemory, key: Key
+        self, x: Points, y: Tensor, valid: Tensor, memory: LocalWarmStart, key: Key
     ) -> LocalModels:
         """Centres and hyperparameters go on from the last fit's. A new centre starts at a new design."""
         runs, points, _ = x.shape
@@ -124,5 +124,5 @@ class LocalKriging(Settings):
         )
         refitted_at = torch.full_like(key, points) if due else memory.refitted_at
         return LocalModels(
-            model, LocalMemory(centres, model.memory.unflatten(0, (runs, count)), refitted_at)
+            model, LocalWarmStart(centres, model.memory.unflatten(0, (runs, count)), refitted_at)
         )

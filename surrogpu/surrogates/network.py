@@ -9,12 +9,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from surrogpu.ops.devices import per_run
+from surrogpu.backend.devices import per_run
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, normal, uniform
 from surrogpu.ops.scaling import mean_and_deviation
 from surrogpu.settings import Count, Positive
-from surrogpu.surrogates.base import Data, Memory, Surrogate, as_query
+from surrogpu.surrogates.base import Data, Surrogate, WarmStart, as_query
 
 type Weights = Float[Tensor, "runs parameters"]
 
@@ -69,7 +69,7 @@ class NetworkModel(NamedTuple):
     y_scaling: tuple[Tensor, Tensor]
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> WarmStart:
         """The weights, shared by the outputs."""
         return self.weights.unsqueeze(1).expand(-1, self.widths[-1], -1)
 
@@ -91,7 +91,7 @@ class Network(Surrogate):
     minibatch: Count = 128
     learning_rate: Positive = 0.01
 
-    def train(self, data: Data, memory: Memory, key: Key) -> NetworkModel:
+    def train(self, data: Data, memory: WarmStart, key: Key) -> NetworkModel:
         """Squared error on standardised data, on rows drawn with replacement."""
         widths = [data.x.shape[2], self.hidden, self.hidden, data.y.shape[2]]
         weights = initial_weights(fork(key, "weights"), widths)

@@ -6,12 +6,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from surrogpu.ops.devices import in_blocks, per_run
+from surrogpu.backend.devices import in_blocks, per_run
 from surrogpu.ops.distances import lift_anchors, lift_points
 from surrogpu.ops.random import Key
 from surrogpu.settings import Positive
-from surrogpu.surrogates.base import Data, Memory, Surrogate, as_query
-from surrogpu.surrogates.kriging.trend import basis
+from surrogpu.surrogates.base import Data, Surrogate, WarmStart, as_query
+from surrogpu.surrogates.gp.means import monomials
 
 
 def _cubes(x: Tensor, anchors: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ class RBFModel(NamedTuple):
     anchors: Float[Tensor, "runs lifted points"]
     weights: Float[Tensor, "runs points outputs"]
     tail: Float[Tensor, "runs terms outputs"]
-    memory: Memory
+    memory: WarmStart
 
     def predict(
         self, x: Float[Tensor, "runs points variables"]
@@ -36,7 +36,7 @@ class RBFModel(NamedTuple):
         local = in_blocks(
             lambda x, a, w: _cubes(x, a) @ w, x, self.anchors, self.weights, entries=entries
         )
-        return local + basis(x, 1).mT @ self.tail
+        return local + monomials(x, 1).mT @ self.tail
 
 
 class RBF(Surrogate):
@@ -47,13 +47,13 @@ class RBF(Surrogate):
 
     smoothing: Positive = 1e-8
 
-    def train(self, data: Data, memory: Memory, key: Key) -> RBFModel:
+    def train(self, data: Data, memory: WarmStart, key: Key) -> RBFModel:
         """One linear system per run; there is nothing to tune."""
         runs, points, _ = data.x.shape
 
         def solve(x: Tensor, y: Tensor, valid: Tensor, smoothing: Tensor) -> Tensor:
             keep = valid.unsqueeze(1)
-            terms = basis(x, 1) * keep
+            terms = monomials(x, 1) * keep
             cubes = _cubes(x, lift_anchors(x)).mul_(keep).mul_(keep.mT)
             cubes.diagonal(0, 1, 2).add_(torch.where(valid, smoothing, 1.0))
             # The corner's ridge covers a tail that the points cannot determine.

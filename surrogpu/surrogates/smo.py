@@ -12,7 +12,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from surrogpu.ops import devices
+from surrogpu.backend import devices
 
 type Rows = Float[Tensor, "models points"]
 

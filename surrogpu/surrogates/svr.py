@@ -15,17 +15,17 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
-from surrogpu.ops.devices import block_size, empty, per_run
+from surrogpu.backend.devices import block_size, empty, per_run
+from surrogpu.backend.effort import Effort
+from surrogpu.backend.trees import padded
 from surrogpu.ops.distances import lift_anchors, lift_points
-from surrogpu.ops.effort import Effort
 from surrogpu.ops.ordering import argsort, stable_order, take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
-from surrogpu.ops.trees import padded
 from surrogpu.settings import NonNegative, Positive
 from surrogpu.surrogates import smo
-from surrogpu.surrogates.base import Data, Memory, Surrogate, as_query
-from surrogpu.surrogates.kernels import ARGUMENT_SCALE, correlate, kernel_sum
+from surrogpu.surrogates.base import Data, Surrogate, WarmStart, as_query
+from surrogpu.surrogates.correlations import ARGUMENT_SCALE, correlate, kernel_sum
 
 _WORKING_SETS = (192, 448, 768, 1152, 1536, 2048)
 # Kernel entries of the working sets that are solved together: 256 MiB.
@@ -52,7 +52,7 @@ class SVRModel:
     expansion: Expansion
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> WarmStart:
         """The kernel's scale and the rows' count, then each row's coefficient and fitted value."""
         head = torch.stack([self.scale, torch.full_like(self.scale, self.beta.shape[2])], 3)
         rows = torch.stack([self.beta, self.fitted], 3)
@@ -85,7 +85,7 @@ class SVR(Surrogate):
         """Thousands of SMO steps, one after the other."""
         return Effort(5000 + 10 * points, 2000 * outputs * points)
 
-    def train(self, data: Data, memory: Memory, key: Key) -> SVRModel:
+    def train(self, data: Data, memory: WarmStart, key: Key) -> SVRModel:
         """Start from the dual coefficients in `memory`, which stay feasible as rows are added."""
         runs, points, outputs = data.y.shape
         count = data.valid.sum(1).clamp(min=1)[:, None, None]
@@ -117,7 +117,7 @@ class SVR(Surrogate):
 
 
 def _warm_start(
-    memory: Memory, z: Float[Tensor, "runs points variables"], scale: Tensor, bound: Coefficients
+    memory: WarmStart, z: Float[Tensor, "runs points variables"], scale: Tensor, bound: Coefficients
 ) -> tuple[Coefficients, Coefficients]:
     """The last fit's coefficients, and K beta at every row."""
     _, outputs, points = bound.shape

@@ -6,8 +6,8 @@ import torch
 
 import surrogpu
 from surrogpu import algorithms
+from surrogpu.backend.trees import leaves
 from surrogpu.errors import UsageError
-from surrogpu.ops.trees import leaves
 
 BOUNDS = [(-2.0, 3.0), (10.0, 10.5), (0.0, 1e-3), (-1.0, 0.0)]
 VARIANTS = [(name, {}) for name in algorithms.names()]

@@ -8,10 +8,10 @@ import torch
 
 import surrogpu
 from surrogpu import algorithms, ops
-from surrogpu.ops import devices, fusion
+from surrogpu.backend import devices, fusion
 from surrogpu.ops.random import words
-from surrogpu.running.job import Job, Options
-from surrogpu.surrogates import kernels
+from surrogpu.study.job import Job, Options
+from surrogpu.surrogates import correlations as kernels
 
 
 def test_both_ways_of_sorting_give_the_same_run(monkeypatch):

@@ -13,11 +13,11 @@ from surrogpu.algorithms import (
     ShrinkingRadius,
     Task,
 )
-from surrogpu.algorithms.aims import Aims
-from surrogpu.algorithms.assisted import Forecast
-from surrogpu.algorithms.evolution import Scored
-from surrogpu.algorithms.infill import Offer
-from surrogpu.algorithms.trust_region import Radii
+from surrogpu.algorithms.assisted.algorithm import Prediction
+from surrogpu.algorithms.assisted.infill import Offer
+from surrogpu.algorithms.assisted.reference_points import ReferencePoints
+from surrogpu.algorithms.assisted.trust_region import Radii
+from surrogpu.algorithms.evolutionary.evolution import Scored
 from surrogpu.errors import UsageError
 from surrogpu.problems.space import Space
 
@@ -41,13 +41,16 @@ def archive(x, f, g, fresh=0):
 
 
 def radii_after(rule, known, radius, predicted_f, predicted_violation):
-    """The last design is fresh, and was proposed with this forecast."""
+    """The last design is fresh, and was proposed with this prediction."""
     size = known.size
     f = rows([predicted_f] * size)
-    forecast = Forecast(
-        f, rows([predicted_violation] * size), Aims(0 * f, 0 * f + 1), f.amax(2) + f.sum(2) / 1000
+    prediction = Prediction(
+        f,
+        rows([predicted_violation] * size),
+        ReferencePoints(0 * f, 0 * f + 1),
+        f.amax(2) + f.sum(2) / 1000,
     )
-    return rule.update(TASK, Radii(rows(radius), forecast), known, 21)[1].radius[0].tolist()
+    return rule.update(TASK, Radii(rows(radius), prediction), known, 21)[1].radius[0].tolist()
 
 
 @pytest.mark.parametrize(

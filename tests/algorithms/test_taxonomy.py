@@ -7,11 +7,12 @@ import torch
 import surrogpu
 from surrogpu import Real, algorithms, ops
 from surrogpu.algorithms import Archive, MultiModalGA, NichedGA, Task
-from surrogpu.algorithms.evolution import Scored
-from surrogpu.algorithms.moead_ego import tchebycheff_improvement
-from surrogpu.algorithms.selection_error import random_folds, selection_error
+from surrogpu.algorithms.assisted.selection_error import selection_error
+from surrogpu.algorithms.evolutionary.evolution import Scored
+from surrogpu.algorithms.published.moead_ego import tchebycheff_improvement
 from surrogpu.errors import UsageError
 from surrogpu.problems.space import Space
+from surrogpu.surrogates.base import random_folds
 
 KEY = ops.run_keys(0, 1)
 

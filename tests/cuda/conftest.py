@@ -16,7 +16,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from surrogpu.ops import devices, directions, replay
+from surrogpu.backend import devices, replay
+from surrogpu.ops import directions
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 LABELS = {

@@ -5,9 +5,9 @@ import torch
 
 import surrogpu
 from surrogpu import algorithms, ops
-from surrogpu.algorithms import evolution
-from surrogpu.ops import replay
-from surrogpu.ops.trees import leaves, tree_map
+from surrogpu.algorithms.evolutionary import evolution
+from surrogpu.backend import replay
+from surrogpu.backend.trees import leaves, tree_map
 from surrogpu.results.statistics import rank_sum_test
 from surrogpu.surrogates import SVR, Kriging
 

@@ -6,10 +6,10 @@ import torch
 import surrogpu
 from surrogpu import algorithms, ops, optimize, problems
 from surrogpu.algorithms import Direct
+from surrogpu.backend import replay
 from surrogpu.errors import UsageError
-from surrogpu.ops import replay
-from surrogpu.running import placement
-from surrogpu.running.job import Job, Options
+from surrogpu.study import placement
+from surrogpu.study.job import Job, Options
 
 ZDT1 = problems.get("zdt1", variables=4)
 

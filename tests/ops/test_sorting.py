@@ -99,10 +99,10 @@ def test_survivors_are_the_best_by_front_then_crowding(either_path, rand, object
     f, violation = rand(5, 70, objectives), (rand(5, 70) - torch.linspace(0, 1, 5)[:, None]).relu()
     rank = ops.front_rank(f, violation=violation)
     crowding = ops.crowding_distance(f, rank)
-    best, standing = ops.select_survivors(f, violation, 30)
+    best, survival_key = ops.select_survivors(f, violation, 30)
     for run in range(5):
         assert best[run].tolist() == np.lexsort((-crowding[run], rank[run]))[:30].tolist()
-    assert (standing.diff() >= 0).all()
+    assert (survival_key.diff() >= 0).all()
 
 
 def test_tournament_odds_are_those_of_two_distinct_entrants(rand):

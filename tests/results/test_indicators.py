@@ -8,7 +8,7 @@ from pymoo.indicators.igd_plus import IGDPlus
 
 from surrogpu import indicators, ops
 from surrogpu.errors import UsageError
-from surrogpu.results.comparison import marked_medians
+from surrogpu.reports.comparison import marked_medians
 from surrogpu.results.statistics import rank_sum_test, signed_rank_test
 
 

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from surrogpu import Integer, Optimizer, Problem, optimize
-from surrogpu.results.comparison import marked_medians
+from surrogpu.reports.comparison import marked_medians
+from surrogpu.reports.ranking import findings
+from surrogpu.reports.study import _growing_volume
 from surrogpu.results.merging import Merged
-from surrogpu.results.ranking import findings
-from surrogpu.results.study import _growing_volume
 
 
 def merged(scores):

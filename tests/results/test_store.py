@@ -9,7 +9,7 @@ import torch
 
 import surrogpu
 from surrogpu.errors import UsageError
-from surrogpu.results.store import Store
+from surrogpu.storage.store import Store
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 PROBLEM = surrogpu.Problem(variables=[(-1, 1), (5, 9), (0, 1)], objectives=2, constraints=1)

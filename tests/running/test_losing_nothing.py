@@ -11,7 +11,7 @@ import torch
 import surrogpu
 from surrogpu import Optimizer, Problem, optimize
 from surrogpu.errors import UsageError
-from surrogpu.results.store import Store
+from surrogpu.storage.store import Store
 
 KILLS = os.environ.get("SURROGPU_KILLS", "3")
 SHAPE = {"variables": {"x": (0, 1)}, "objectives": {"y": "min"}}

@@ -12,7 +12,7 @@ from pymoo.problems import get_problem
 import surrogpu
 from surrogpu import Optimizer, Problem, optimize
 from surrogpu.errors import UsageError
-from surrogpu.running import recorder, saving
+from surrogpu.study import recorder, saving
 
 BOX = {"variables": [(-1.0, 1.0), (0.0, 4.0), (2.0, 2.0)], "objectives": 2}
 

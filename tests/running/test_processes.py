@@ -18,9 +18,10 @@ import surrogpu
 from surrogpu import Choice, Optimizer, Problem, algorithms, optimize, problems
 from surrogpu.algorithms import Assisted, BestPerDirection, FreshSearch
 from surrogpu.errors import UsageError
-from surrogpu.running import hosts, placement, remote, resources, team
-from surrogpu.running.job import Job, Options
+from surrogpu.parallel import hosts, remote, team
 from surrogpu.running.many import Order, Schedule
+from surrogpu.study import placement, resources
+from surrogpu.study.job import Job, Options
 from surrogpu.surrogates import Surrogate
 
 ZDT1 = problems.get("zdt1", variables=4)

@@ -9,9 +9,9 @@ from statsmodels.stats.multitest import multipletests
 import surrogpu
 from surrogpu import Optimizer, Problem, Real, algorithms, merge, optimize, problems, sweep
 from surrogpu.errors import UsageError
-from surrogpu.results.ranking import findings
+from surrogpu.reports.ranking import findings
 from surrogpu.results.statistics import holm
-from surrogpu.running import placement
+from surrogpu.study import placement
 
 ZDT1 = problems.get("zdt1", variables=4)
 GRID = {"population": [8, 12], "mutation_eta": [1, 20, 5000]}

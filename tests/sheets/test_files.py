@@ -6,8 +6,8 @@ import torch
 
 import surrogpu
 from surrogpu import Choice, Integer, Optimizer, Problem, Real
+from surrogpu.data.sheets import files
 from surrogpu.errors import UsageError
-from surrogpu.sheets import files
 
 PROBLEM = Problem(
     variables={

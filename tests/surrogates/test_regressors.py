@@ -5,10 +5,10 @@ from scipy.interpolate import RBFInterpolator
 from sklearn.linear_model import Ridge
 
 from surrogpu import ops
-from surrogpu.algorithms.selection_error import random_folds
 from surrogpu.errors import UsageError
 from surrogpu.surrogates import RBF, SVR, Kriging, Network, ScikitLearn
-from surrogpu.surrogates.local import LocalKriging, LocalMemory
+from surrogpu.surrogates.base import random_folds
+from surrogpu.surrogates.local import LocalKriging, LocalWarmStart
 
 
 def smooth(x):
@@ -53,7 +53,7 @@ def test_each_point_is_put_to_its_nearest_centres_model(rand):
     x, query, key = rand(2, 70, 3), rand(2, 150, 3), ops.run_keys(0, 2)
     local = LocalKriging(model=Kriging(), local_points=30, points_per_centre=15)
     models = local.fit(
-        x, smooth(x), torch.ones(2, 70, dtype=torch.bool), LocalMemory.blank(key, 3), key
+        x, smooth(x), torch.ones(2, 70, dtype=torch.bool), LocalWarmStart.blank(key, 3), key
     )
     assert models.memory.centres.shape == (2, 4, 3)
     nearest = torch.cdist(query, models.memory.centres).argmin(2)

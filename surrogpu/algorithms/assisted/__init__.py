@@ -1,0 +1,1 @@
+"""Evolution on surrogates: targets, searches, infill, trust regions and switching."""

@@ -1,0 +1,1 @@
+"""Acquisition functions, their maximisers, and the mechanism that joins them to a model."""

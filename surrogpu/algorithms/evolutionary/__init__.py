@@ -1,0 +1,1 @@
+"""Variation and survival, and the algorithms that need no surrogate."""

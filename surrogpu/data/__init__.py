@@ -1,0 +1,1 @@
+"""Evaluations as tensors, and the ways in which users' tables become such."""

@@ -1,0 +1,1 @@
+"""Proposing for a job's runs in chunks, and in several processes."""

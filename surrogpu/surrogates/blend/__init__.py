@@ -1,1 +1,0 @@
-"""Kriging with additive splines beside its correlation, on warped outputs: the model of `auto`."""

@@ -1,0 +1,1 @@
+"""One Gaussian process: its parts, its likelihood, its fit and its posterior."""

@@ -1,1 +1,0 @@
-"""Kriging: `fitting` finds the hyperparameters, and `model` is the result."""
