@@ -9,7 +9,7 @@ __lazy_modules__ = [
     "surrogpu.problems",
     "surrogpu.results",
     "surrogpu.results.merging",
-    "surrogpu.results.result",
+    "surrogpu.result",
     "surrogpu.running.optimize",
     "surrogpu.running.optimizer",
     "surrogpu.running.sweeps",
@@ -20,14 +20,13 @@ from surrogpu.errors import TemporaryError
 from surrogpu.evaluation.command import Command
 from surrogpu.evaluation.slurm import SubmititExecutor
 from surrogpu.problems import Choice, Integer, Limit, Objective, Problem, Real
+from surrogpu.result import Result, load
 from surrogpu.results import indicators
 from surrogpu.results.merging import merge
-from surrogpu.results.result import Result, load
 from surrogpu.running.optimize import optimize
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.sweeps import sweep
-
-__version__ = "0.4.0"
+from surrogpu.version import __version__ as __version__
 
 __all__ = [
     "Choice",

@@ -1,7 +1,10 @@
 """The errors that users meet."""
 
-from collections.abc import Iterable
+import inspect
+import re
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import wraps
 
 # Where a job of a sweep leaves its traceback.
 ERROR_FILE = "error.txt"
@@ -27,6 +30,27 @@ class TemporaryError(Exception):
 
 class OutageError(RuntimeError):
     """So many evaluations failed or were lost in a row that the job has stopped. It can be resumed."""
+
+
+def with_checked_names[**Arguments, Value](
+    function: Callable[Arguments, Value],
+) -> Callable[Arguments, Value]:
+    """A misspelt or missing argument is a `UsageError`, as any other bad one is."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        for name in keywords.keys() - signature.parameters.keys():
+            raise unknown(
+                "argument", name, [name for name in signature.parameters if name != "self"]
+            )
+        try:
+            signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise UsageError(re.sub(r"missing .* '(.*)'", r"\1 is required", str(error))) from None
+        return function(*arguments, **keywords)
+
+    return checked
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:

@@ -68,6 +68,7 @@ ConfigStore.instance().store(
         "seed": 0,
         "algorithm": None,
         "noisy": False,
+        "failure_streak": None,
         "same_function": False,
     },
     group="hydra/sweeper",

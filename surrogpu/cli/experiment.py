@@ -13,7 +13,7 @@ from surrogpu.errors import UsageError
 from surrogpu.reports.comparison import Comparison
 from surrogpu.reports.papers import SCORINGS
 from surrogpu.reports.report import write_report, write_tables
-from surrogpu.results.result import Result, load
+from surrogpu.result import Result, load
 from surrogpu.running.many import Order, Schedule
 from surrogpu.study.job import library_versions
 
@@ -22,7 +22,7 @@ def _resolved(config: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
     """The config with Python's defaults filled in."""
     jobs = {
         f"{entry.problem}/{entry.algorithm}": {
-            key: entry.job.manifest()[key]
+            key: entry.job.manifest().get(key)
             for key in ("problem", "algorithm", "batch_size", "budget")
         }
         for entry in entries

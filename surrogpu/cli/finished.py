@@ -9,7 +9,7 @@ from typing import Any
 from surrogpu.data.records import IMPORTED, Status
 from surrogpu.problems import Problem
 from surrogpu.problems.fingerprint.parts import hashed
-from surrogpu.results.result import load
+from surrogpu.result import load
 from surrogpu.storage.store import Store
 from surrogpu.study.same_function import FunctionWatch
 

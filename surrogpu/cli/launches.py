@@ -43,17 +43,16 @@ class Launches(Workers):
         context: dict[str, Any],
         as_overrides: Callable[[dict[str, Any]], list[str]],
     ) -> None:
-        assert optimizer.saving.recorder
+        assert optimizer.study.work
         self._optimizer, self._sweeper, self._as_overrides = optimizer, sweeper, as_overrides
         self._function = self._executor = self._processes = None
-        task: Any = Launched(
-            Portable(context["task_function"]), optimizer.saving.recorder.store.work_path
-        )
+        task: Any = Launched(Portable(context["task_function"]), optimizer.study.work)
         self._launcher = Plugins.instance().instantiate_launcher(
             **context | {"task_function": task}
         )
         self._on_slurm = "submitit" in context["config"].hydra.launcher["_target_"]
         self.share_fate = not self._on_slurm
+        self.ends_them = "BasicLauncher" not in type(self._launcher).__name__
         self._waiting: list[_Trial] = []
 
     def _start(self, argument: Any, place: Path | None) -> Future[Outcome]:

@@ -1,6 +1,7 @@
 """A user's own problem from the command line: run it, ask, tell, or report."""
 
 import shlex
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,27 +15,28 @@ from surrogpu.cli.sweeps import is_sweep, run_merge, run_sweeps
 from surrogpu.data.sheets.files import check_new_file
 from surrogpu.errors import UsageError
 from surrogpu.problems import Problem
-from surrogpu.results.result import Result, load
+from surrogpu.result import Result, load
 from surrogpu.running.lab import tell_sheet, write_trials
 from surrogpu.running.optimize import OF_OPTIMIZER, optimize
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.runner import Policy
+from surrogpu.storage.manifest import Manifest
 from surrogpu.storage.store import Store
 from surrogpu.study.job import Options
 
 _PRINTED_ROWS = 20
 
 
-def _given(config: dict[str, Any], *names: str) -> dict[str, Any]:
+def _given(config: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: config[name] for name in names if config.get(name) is not None}
 
 
-def _manifest(directory: Path) -> dict[str, Any] | None:
+def _manifest(directory: Path) -> Manifest | None:
     store = Store(directory)
     return store.read_manifest() if store.manifest_path.exists() else None
 
 
-def _problem(config: dict[str, Any], manifest: dict[str, Any] | None) -> Problem:
+def _problem(config: dict[str, Any], manifest: Manifest | None) -> Problem:
     given = config.get("problem") or {}
     if given.keys() == {"file"}:
         return Problem.from_yaml(given["file"])
@@ -63,7 +65,7 @@ def _optimizer(config: dict[str, Any], directory: Path) -> Optimizer:
         Store(directory).read_manifest() if config["action"] == "tell" else _manifest(directory)
     )
     options = _given(manifest or {}, *Options.model_fields)
-    options |= _given(config, *Options.model_fields, *OF_OPTIMIZER) | {"directory": directory}
+    options |= _given(config, *OF_OPTIMIZER) | {"directory": directory}
     return Optimizer(_problem(config, manifest), _algorithm(config), **options)
 
 
@@ -76,7 +78,7 @@ def _ask(config: dict[str, Any], directory: Path) -> None:
         again = config["count"] == 0
         trials = optimizer.pending() if again else optimizer.ask(config["count"])
         if trials:
-            write_trials(optimizer, trials, path)
+            write_trials(optimizer.study, trials, path)
             print(f"{len(trials)} designs are in {path}. Fill in their outputs, then run:")
             print(
                 "  python -m surrogpu tell", shlex.join([f"directory={directory}", f"file={path}"])
@@ -92,7 +94,7 @@ def _tell(config: dict[str, Any], directory: Path) -> None:
     if not config["file"]:
         raise UsageError("tell needs the sheet with the results, as in file=results.csv")
     with _optimizer(config, directory) as optimizer:
-        counts = tell_sheet(optimizer, Path(config["file"]), config["correct"] is True)
+        counts = tell_sheet(optimizer.study, Path(config["file"]), config["correct"] is True)
         print(f"Rows: {', '.join(f'{n} {what}' for what, n in counts.items()) or 'none'}.")
         _progress(optimizer)
     _summarise(optimizer.result())
@@ -100,7 +102,7 @@ def _tell(config: dict[str, Any], directory: Path) -> None:
 
 def _progress(optimizer: Optimizer) -> None:
     print(
-        f"Of the budget of {optimizer.job.task.budget}, {optimizer.finished} are finished and "
+        f"Of the budget of {optimizer.study.job.task.budget}, {optimizer.finished} are finished and "
         f"{optimizer.asked - optimizer.finished} pending."
     )
 
@@ -109,7 +111,7 @@ def _run(config: dict[str, Any], directory: Path) -> None:
     problem, algorithm = _problem(config, None), _algorithm(config)
     if problem.function is None:
         raise UsageError(f"{problem.name} has no function or command; add one, or use ask and tell")
-    options = _given(config, *Options.model_fields, *Policy.model_fields, *OF_OPTIMIZER)
+    options = _given(config, *Policy.model_fields, *OF_OPTIMIZER)
     options = _given(_manifest(directory) or {}, "budget") | options | {"directory": directory}
     print(f"Saving to {directory}", flush=True)
     if is_sweep(config):

@@ -16,7 +16,7 @@ from omegaconf import OmegaConf
 from surrogpu.cli.launches import Launches
 from surrogpu.errors import OtherJob, OutageError, UsageError
 from surrogpu.problems import Choice, Integer, Problem, Real
-from surrogpu.results.result import Result, load
+from surrogpu.result import Result, load
 from surrogpu.running.optimizer import Optimizer
 from surrogpu.running.runner import Policy, Runner
 from surrogpu.storage.store import Store
@@ -98,7 +98,7 @@ def run_sweep(
                 + "; repeat its arguments, or set another hydra.sweep.dir"
             )
         cause = cause.replace("pass same_function=True", "set hydra.sweeper.same_function=true")
-        sys.exit(f"surrogpu: {cause}")
+        sys.exit(f"surrogpu: {cause.replace('failure_streak=', 'hydra.sweeper.failure_streak=')}")
 
 
 def _sweep(
@@ -111,6 +111,7 @@ def _sweep(
     params: Mapping[str, Any] | None,
     n_jobs: int,
     noisy: bool,
+    failure_streak: int | None,
     **options: Any,
 ) -> None:
     """The trials are saved under the sweep's directory, from which the same command resumes."""
@@ -146,7 +147,12 @@ def _sweep(
 
     with Optimizer(problem, directory=directory / "surrogpu", **options) as optimizer:
         launches = Launches(optimizer, sweeper, context, as_overrides)
-        Runner(optimizer, Policy(workers=n_jobs, asynchronous=True), lambda: None, launches).run()
+        Runner(
+            optimizer,
+            Policy(workers=n_jobs, asynchronous=True, failure_streak=failure_streak),
+            lambda: None,
+            launches,
+        ).run()
         result = optimizer.result()
     front = [
         {"overrides": as_overrides(design), "values": _values(result, design)}

@@ -1,11 +1,9 @@
 """What the user brings to a job: evaluations made elsewhere, and designs to start with."""
 
 import math
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +19,6 @@ from surrogpu.problems import Problem
 from surrogpu.problems.returns import Outputs
 from surrogpu.problems.schema import Schema
 from surrogpu.problems.variables import Choice, Integer
-from surrogpu.results.result import Result, load
 
 _BOOKKEEPING = {
     "problem",
@@ -84,20 +81,6 @@ def unseen(rows: Float[Tensor, "rows values"], seen: Tensor, replicates: bool) -
         fresh += [] if stock[key] > 0 else [index]
         stock[key] = stock[key] - 1 if replicates else 1
     return fresh
-
-
-def read_imports(problem: Problem, source: Any) -> Imports:
-    """The evaluations in a result, its directory, a table or a file."""
-    if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
-        source = load(source)
-    if isinstance(source, Result):
-        shared = problem.schema.variables.keys() | problem.schema.outputs
-        labels = {name: source.schema.label(name) for name in shared}
-        # A further output of such a name says nothing against a result that is stored as ok.
-        labels |= {name: f"{name}_extra" for name in statuses.COLUMNS[2:] if name not in shared}
-        source = source.to_frame().rename(columns=labels)
-    needed = [*problem.schema.variables, *problem.schema.outputs]
-    return imports_of(problem, read_results(problem.schema, source, needed))
 
 
 def read_results(

@@ -1,5 +1,6 @@
 """Evaluations as tensors."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -8,9 +9,6 @@ from jaxtyping import Float, Int8, Int32
 from torch import Tensor
 
 from surrogpu.backend.devices import empty
-
-# The version of the stored format.
-FORMAT = 2
 
 # Why each failed evaluation failed, by (run, evaluation).
 type Causes = dict[tuple[int, int], str]
@@ -29,10 +27,16 @@ class Status(IntEnum):
     FAILED = 2
     # It has a result, but is not a design that the problem allows today.
     OUTSIDE = 3
+    # It was never run, and so says nothing.
+    CANCELLED = 4
 
 
 class Records(NamedTuple):
-    """One row per proposed design, in the user's units and in the order proposed."""
+    """One row per proposed design, in the user's units and in the order proposed.
+
+    NaN stands for a variable that is absent from the design, and for an output that is not known,
+    whatever the row's status. `sem` and `cost` have no columns in a table that has no such values.
+    """
 
     x: Float[Tensor, "runs evaluations variables"]
     f: Float[Tensor, "runs evaluations objectives"]
@@ -44,18 +48,26 @@ class Records(NamedTuple):
     known_from: Int32[Tensor, "runs evaluations"]
     # What proposed the design, as an index into the manifest's `origins`, or one of the above.
     origin: Int8[Tensor, "runs evaluations"]
+    # The standard errors of f and g, and what the evaluation has cost.
+    sem: Float[Tensor, "runs evaluations errors"]
+    cost: Float[Tensor, "runs evaluations costs"]
 
     @classmethod
     def allocate(
-        cls, runs: int, evaluations: int, widths: tuple[int, int, int], device: torch.device | str
+        cls, runs: int, evaluations: int, widths: Sequence[int], device: torch.device | str
     ) -> "Records":
-        """Room for (variables, objectives, constraints), not yet written and so not yet paged in."""
+        """Room for these widths of x, f, g, sem and cost, not yet written and so not yet paged in."""
 
         def room(dtype: str, *width: int) -> Tensor:
             return empty((runs, evaluations, *width), dtype, device)
 
-        x, f, g = (room("float64", width) for width in widths)
-        return cls(x, f, g, room("int8"), room("int32"), room("int32"), room("int8"))
+        x, f, g, sem, cost = (room("float64", width) for width in widths)
+        return cls(x, f, g, room("int8"), room("int32"), room("int32"), room("int8"), sem, cost)
+
+    @property
+    def widths(self) -> list[int]:
+        """As `allocate` takes them."""
+        return [part.shape[2] for part in self if part.ndim == 3]
 
 
 class Stored(NamedTuple):

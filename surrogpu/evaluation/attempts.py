@@ -218,3 +218,14 @@ def set_aside(place: Path) -> None:
     if place.exists():
         names = (place.with_suffix(f".attempt{number}") for number in count(1))
         place.rename(next(name for name in names if not name.exists()))
+
+
+def mark_unread(place: Path) -> None:
+    """For a command's folder whose outputs were of no use. The mark stays when that is set aside."""
+    with suppress(OSError):
+        (place / ".unread").touch()
+
+
+def unread_marks(work: Path) -> list[Path]:
+    """Those in all the evaluations' folders."""
+    return sorted(work.glob("*/.unread"))

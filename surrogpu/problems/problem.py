@@ -141,5 +141,7 @@ class Problem:
         """Of the function or command, and of the functions in `require`."""
         tests = {f"require[{i}]": test for i, test in enumerate(self.require) if callable(test)}
         return (
-            fingerprint_of({"function": self.function} | tests) if self.function is not None else {}
+            fingerprint_of({"function": self.function} | tests, self.schema.variables)
+            if self.function is not None
+            else {}
         )

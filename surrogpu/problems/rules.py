@@ -10,6 +10,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from functools import reduce
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,8 @@ type Formula = Callable[[Columns], _Number]
 # Values this close, relative to their size, differ only because 0.1 has no exact binary form.
 _ROUNDING = 16 * np.finfo(np.float64).eps
 _LONGEST = 2000
-_PLUS_MINUS = re.compile(r"""('[^']*'|"[^"]*")|(<<)|\+/?-|±""")
+_QUOTED = "|".join(f"{mark}[^{mark}]*{mark}" for mark in "'\"")
+_PLUS_MINUS = re.compile(rf"({_QUOTED})|(<<)|\+/?-|±")
 
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., _Number]:
@@ -92,6 +94,24 @@ def _margin(first: Formula, relation: Callable[..., Any], second: Formula) -> Ma
     return margin
 
 
+def _parsed(text: str, variables: Mapping[str, Variable]) -> ast.expr:
+    """Names such as `lambda` and `flow rate`, which Python's grammar lacks, go through it under others."""
+    odd = [
+        name
+        for name in sorted(variables, key=len, reverse=True)
+        if name in text
+        and (iskeyword(name) or not set(re.findall(r"\b[^\W\d]\w*", name)) <= variables.keys())
+    ]
+    pattern = "|".join([_QUOTED, *(rf"(?<!\w){re.escape(name)}(?!\w)" for name in odd)])
+    text = re.sub(pattern, lambda m: f"_{odd.index(m[0])}_" if m[0] in odd else m[0], text)
+    tree = ast.parse(_PLUS_MINUS.sub(_as_shift, text), mode="eval")
+    names = {f"_{index}_": name for index, name in enumerate(odd)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+    return tree.body
+
+
 class Rule:
     """Called with each variable's values, it gives 0 where it holds and otherwise a margin up to 1."""
 
@@ -100,8 +120,7 @@ class Rule:
         try:
             if len(text) > _LONGEST:
                 raise UsageError(f"it is over {_LONGEST} characters; split it")
-            tree = ast.parse(_PLUS_MINUS.sub(_as_shift, text.strip()), mode="eval")
-            self._margin = self._condition(tree.body)
+            self._margin = self._condition(_parsed(text.strip(), variables))
         except (SyntaxError, RecursionError, UsageError) as error:
             reason = getattr(error, "msg", error)
             raise UsageError(f"cannot use the requirement {text!r:.200}: {reason}") from None

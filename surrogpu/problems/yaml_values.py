@@ -119,7 +119,10 @@ def _are_names(numbers: list[str]) -> bool:
     if not all(map(_VERSION.fullmatch, numbers)) or not any(n[-1] == "0" for n in numbers):
         return False
     versions = [tuple(map(int, number.split("."))) for number in numbers]
-    return _is_ordered(versions) and not _is_ordered(list(map(float, numbers)))
+    values = list(map(float, numbers))
+    # Two values are always in some order.
+    is_rising_pair = len(values) == 2 and versions[0] < versions[1] and values[0] >= values[1] >= 1
+    return is_rising_pair or (_is_ordered(versions) and not _is_ordered(values))
 
 
 def _is_ordered(values: list[Any]) -> bool:

@@ -4,7 +4,7 @@ __lazy_modules__ = ["tabulate"]
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from surrogpu.data.sheets.cells import as_cell
 from surrogpu.problems import Benchmark
 from surrogpu.reports import plots
 from surrogpu.results import indicators
-from surrogpu.results.result import Result
+from surrogpu.results.decisions import Decisions
 from surrogpu.results.statistics import (
     SIGNIFICANCE,
     against_the_best,
@@ -57,10 +57,10 @@ class Comparison:
 
     label: str
     problem: Benchmark
-    results: dict[str, Result]
+    results: Mapping[str, Decisions]
 
     @classmethod
-    def of(cls, label: str, results: dict[str, Result]) -> "Comparison":
+    def of(cls, label: str, results: Mapping[str, Decisions]) -> "Comparison":
         """The problem is rebuilt from the first result's manifest."""
         described = next(iter(results.values())).manifest["problem"]
         return cls(label, problems.get(described["name"], **described["benchmark"]), results)

@@ -18,8 +18,8 @@ from surrogpu.reports.report import write_page
 from surrogpu.reports.study_plots import Designs, shown
 from surrogpu.results import indicators
 from surrogpu.results.analysis import FEWEST_ROWS
-from surrogpu.results.decisions import front_rows
-from surrogpu.results.result import Result
+from surrogpu.results.decisions import Decisions
+from surrogpu.results.trade_offs import front_rows
 
 _MOST_DRAWN = 2000
 _MOST_LISTED = 300
@@ -34,7 +34,7 @@ def _thinned(rows: torch.Tensor, most: int) -> list[int]:
     return rows[torch.linspace(0, len(rows) - 1, min(most, len(rows))).round().long()].tolist()
 
 
-def _designs(result: Result, run: int, rows: torch.Tensor, most: int = _MOST_DRAWN) -> Designs:
+def _designs(result: Decisions, run: int, rows: torch.Tensor, most: int = _MOST_DRAWN) -> Designs:
     return {row: result.design(row, run) for row in _thinned(rows, most)}
 
 
@@ -52,7 +52,7 @@ def _growing_volume(room: Float[Tensor, "points objectives"]) -> Float[Tensor, "
     return volume
 
 
-def _progress(result: Result, run: int, good: torch.Tensor, front: torch.Tensor) -> plots.Figure:
+def _progress(result: Decisions, run: int, good: torch.Tensor, front: torch.Tensor) -> plots.Figure:
     schema, f = result.schema, result.schema.minimised(result.f[run])
     at = np.unique(np.linspace(1, len(f), 60).round().astype(int))
     if f.shape[1] == 1:
@@ -74,7 +74,7 @@ def _progress(result: Result, run: int, good: torch.Tensor, front: torch.Tensor)
 
 
 def _listing(
-    title: str, result: Result, designs: Designs, names: list[str], knee: dict[str, Any] | None
+    title: str, result: Decisions, designs: Designs, names: list[str], knee: dict[str, Any] | None
 ) -> Table:
     rows = [
         [str(row), *(shown(design[name]) for name in names), "knee" * (repr(design) == repr(knee))]
@@ -83,7 +83,7 @@ def _listing(
     return Table(title, ["evaluation", *map(result.schema.label, names), ""], rows)
 
 
-def _front(result: Result, run: int) -> Section:
+def _front(result: Decisions, run: int) -> Section:
     schema, measured = result.schema, result.measured(run)
     good = measured & result.feasible[run]
     front = front_rows(schema.minimised(result.f[run]), good)
@@ -126,7 +126,7 @@ def _front(result: Result, run: int) -> Section:
     )
 
 
-def _failures(result: Result, run: int) -> Section:
+def _failures(result: Decisions, run: int) -> Section:
     failed = (result.status[run] == Status.FAILED).nonzero().flatten()
     note = f"{len(failed)} evaluations failed."
     if not len(failed):
@@ -143,7 +143,7 @@ def _failures(result: Result, run: int) -> Section:
     )
 
 
-def _models(result: Result, run: int) -> Section:
+def _models(result: Decisions, run: int) -> Section:
     if result.measured(run).sum() < FEWEST_ROWS:
         return "Surrogates", f"These need {FEWEST_ROWS} successful evaluations.", [], []
     models, schema = result.surrogate(run), result.schema
@@ -161,7 +161,7 @@ def _models(result: Result, run: int) -> Section:
     )
 
 
-def write_study(path: Path, result: Result, run: int) -> None:
+def write_study(path: Path, result: Decisions, run: int) -> None:
     """The front, the failures, and what the surrogates make of the evaluations."""
     counts = Counter(Status(code).name.lower() for code in result.status[run].tolist())
     write_page(

@@ -15,7 +15,8 @@ from surrogpu.backend.isolation import one_thread
 from surrogpu.errors import ERROR_FILE, PLAN_FILE, UsageError
 from surrogpu.problems.fingerprint import changes
 from surrogpu.results import indicators
-from surrogpu.results.result import load
+from surrogpu.results.evaluations import Evaluations
+from surrogpu.storage.manifest import Manifest
 from surrogpu.storage.store import Store
 from surrogpu.storage.tables import Layout
 
@@ -52,9 +53,9 @@ def _leaves(described: dict[str, Any], path: str = "") -> Iterator[tuple[str, An
             yield (path.rstrip(".") if key == "kind" else path + key), value
 
 
-def _settings(manifest: dict[str, Any]) -> dict[str, Any]:
+def _settings(manifest: Manifest) -> dict[str, Any]:
     """By the names that users set them by. One that differs between parts keeps its path."""
-    found = {key: manifest[key] for key in ("budget", "batch_size")}
+    found = {key: manifest.get(key) for key in ("budget", "batch_size")}
     for path, value in _leaves(manifest["algorithm"]):
         if (name := path.rpartition(".")[2]) not in ("", "name"):
             found[name if found.get(name, value) == value else path] = value
@@ -68,7 +69,7 @@ def _fronts(store: Store, layout: Layout) -> list[np.ndarray]:
     schema, runs = layout.schema, layout.manifest["runs"]
     if "benchmark" not in layout.manifest["problem"]:
         # A row of the user's may have been corrected, and only reading them all shows that.
-        result = load(store.directory)
+        result = Evaluations.read(store.directory)
         return [schema.minimised(result.front(run).f).numpy() for run in range(runs)]
     fronts = [np.zeros((0, len(schema.objectives)))] * runs
     for batch in store.batches(
@@ -90,10 +91,10 @@ def _fronts(store: Store, layout: Layout) -> list[np.ndarray]:
     return fronts
 
 
-def _problem_key(manifest: dict[str, Any], known: list[dict[str, Any]]) -> str:
+def _problem_key(manifest: Manifest, known: list[Manifest]) -> str:
     """The same for results of one problem and function. `known` has a manifest for each so far."""
 
-    def is_same(other: dict[str, Any]) -> bool:
+    def is_same(other: Manifest) -> bool:
         if other["problem"] != manifest["problem"]:
             return False
         if other.get("fingerprint") and manifest.get("fingerprint"):
@@ -107,9 +108,7 @@ def _problem_key(manifest: dict[str, Any], known: list[dict[str, Any]]) -> str:
     )
 
 
-def _summarise(
-    store: Store, known: list[dict[str, Any]]
-) -> tuple[pandas.DataFrame, list[np.ndarray]]:
+def _summarise(store: Store, known: list[Manifest]) -> tuple[pandas.DataFrame, list[np.ndarray]]:
     layout = Layout(manifest := store.read_manifest())
     runs = manifest["runs"]
     # A row may be both in the journal and in Parquet.
@@ -170,7 +169,7 @@ def merge(*directories: str | Path | list[str | Path]) -> Merged:
     for root in (root for root in roots if not root.is_dir()):
         raise UsageError(f"there is no directory {root}; check the path")
     tables, fronts, troubles = [], [], []
-    known: list[dict[str, Any]] = []
+    known: list[Manifest] = []
     for path in _found(roots, ERROR_FILE):
         last_line = path.read_text(errors="replace").strip().rpartition("\n")[2]
         troubles.append((str(path.parent), f"failed: {last_line}"))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from surrogpu.backend.isolation import one_thread
 from surrogpu.data.as_told import is_rounded
 from surrogpu.data.imports import (
     cause_of,
@@ -17,27 +18,34 @@ from surrogpu.data.imports import (
     read_results,
 )
 from surrogpu.data.records import Status
-from surrogpu.data.sheets.files import write_sheet
+from surrogpu.data.sheets.files import NoHeader, write_sheet
 from surrogpu.data.sheets.rows import Row
-from surrogpu.data.trials import Trials, places
+from surrogpu.data.trials import Trials
 from surrogpu.errors import UsageError
 from surrogpu.problems.schema import Schema
-from surrogpu.running.optimizer import Optimizer
+from surrogpu.storage.manifest import Replaced
 from surrogpu.storage.tables import Layout
-from surrogpu.study.corrections import Values, is_same, old_values, values_of
+from surrogpu.study.corrections import (
+    OUTDATED,
+    Values,
+    designs_as_made,
+    import_rows,
+    is_same,
+    old_values,
+)
+from surrogpu.study.study import Study
 
 _ENTERED = ("entered", "failed", "corrected")
-_OUTDATED = "outdated by a correction"
 
 
-def _id_column(optimizer: Optimizer) -> str:
-    return Layout(optimizer.saving.manifest).own("id")
+def _id_column(study: Study) -> str:
+    return Layout(study.manifest).own("id")
 
 
-def write_trials(optimizer: Optimizer, trials: Trials, path: Path) -> None:
+def write_trials(study: Study, trials: Trials, path: Path) -> None:
     """A row per design, with empty cells for its outputs."""
     schema = trials.schema
-    header = [_id_column(optimizer), *map(schema.label, [*schema.variables, *schema.outputs])]
+    header = [_id_column(study), *map(schema.label, [*schema.variables, *schema.outputs])]
     rows = [
         [identity, *design.values(), *[""] * len(schema.outputs)]
         for identity, design in zip(trials.ids.tolist(), trials.designs, strict=True)
@@ -45,23 +53,29 @@ def write_trials(optimizer: Optimizer, trials: Trials, path: Path) -> None:
     write_sheet(path, [header, *rows])
 
 
-def tell_sheet(optimizer: Optimizer, path: Path, correct: bool) -> Counter[str]:
+@one_thread()
+def tell_sheet(study: Study, path: Path, correct: bool) -> Counter[str]:
     """Enter a sheet's results, and count what became of its rows. A mistake enters nothing.
 
     With `correct`, a row that differs from what was told before replaces it.
     """
-    ledger, column, problem = optimizer.ledger, _id_column(optimizer), optimizer.job.problem
+    column, problem = _id_column(study), study.job.problem
     schema, path = problem.schema, path.expanduser()
-    rows = read_results(schema, path, [column, *schema.outputs], _sizes(optimizer))
+    try:
+        rows = read_results(schema, path, [column, *schema.outputs], _sizes(study))
+    except NoHeader as error:
+        try:
+            rows = read_results(schema, path, [*schema.variables, *schema.outputs], _sizes(study))
+        except NoHeader:
+            raise error from None
     rows = [row for row in rows if row.values or column in row.others]
     own = [row for row in rows if column in row.others]
     ids = torch.tensor([_identity(row, column) for row in own], dtype=torch.int64)
-    statuses = ledger.records.status[places(ids, optimizer.job.options.runs, ledger.size)].tolist()
-    stored = values_of(ledger, ids)
+    statuses, stored = study.statuses(ids).tolist(), study.values(ids).tolist()
     told = [_told(schema, row, values) for row, values in zip(own, stored, strict=True)]
 
-    earlier: dict[int, list[dict]] = {}
-    for entry in optimizer.replaced:
+    earlier: dict[int, list[Replaced]] = {}
+    for entry in study.manifest["replaced"]:
         earlier.setdefault(entry["id"], []).append(entry)
     verdicts = [
         _verdict(
@@ -69,30 +83,25 @@ def tell_sheet(optimizer: Optimizer, path: Path, correct: bool) -> Counter[str]:
         )
         for i, identity in enumerate(ids.tolist())
     ]
-    if correct and verdicts.count(_OUTDATED) == 1 and not set(verdicts) & set(_ENTERED):
+    if correct and verdicts.count(OUTDATED) == 1 and not set(verdicts) & set(_ENTERED):
         # A sheet that was saved since, and changes nothing else, is meant to take a correction back.
-        index = verdicts.index(_OUTDATED)
+        index = verdicts.index(OUTDATED)
         if path.stat().st_mtime > earlier[int(ids[index])][-1]["time"]:
             verdicts[index] = "corrected"
 
     news = [index for index, verdict in enumerate(verdicts) if verdict in _ENTERED]
     designs = np.array([told[i][: problem.variables] for i in news]).reshape(-1, problem.variables)
-    x = optimizer.as_made(ids[news], designs, [own[i].place for i in news], correct)
+    x = designs_as_made(study, ids[news], designs, [own[i].place for i in news], correct)
     imports = imports_of(problem, [row for row in rows if column not in row.others])
-    found = optimizer.import_rows(imports, correct)
+    counts = import_rows(study, imports, correct, "corrected" in verdicts)
     if news:
         entered = [own[index] for index in news]
-        optimizer.replace(ids[news], outputs_of(schema, entered), list(map(cause_of, entered)), x)
-    further = {
-        "imported": len(found.new),
-        "corrected": len(found.mended),
-        _OUTDATED: found.outdated,
-    }
-    return Counter(verdicts) + Counter(further)
+        study.replace(ids[news], outputs_of(schema, entered), list(map(cause_of, entered)), x)
+    return Counter(verdicts) + counts
 
 
-def _sizes(optimizer: Optimizer) -> dict[str, float]:
-    schema, records = optimizer.job.problem.schema, optimizer.ledger.filled().records
+def _sizes(study: Study) -> dict[str, float]:
+    schema, records = study.job.problem.schema, study.ledger.filled().records
     values = torch.cat([records.f, records.g], 2).flatten(0, 1).nan_to_num().abs().cpu().numpy()
     names = [*schema.objectives, *schema.constraints]
     return dict(zip(names, values.max(0, initial=0).tolist(), strict=True))
@@ -115,7 +124,7 @@ def _verdict(
     status: int,
     told: Values,
     stored: Values,
-    earlier: list[dict],
+    earlier: list[Replaced],
     correct: bool,
 ) -> str:
     """What becomes of a row with an id. `earlier` has the results that it has had before."""
@@ -127,7 +136,7 @@ def _verdict(
     if is_blank or is_same(told, stored) or (status == Status.FAILED and not is_whole):
         return "known already"
     if any(is_same(told, old_values(entry)) for entry in earlier if entry["status"] != "pending"):
-        return _OUTDATED
+        return OUTDATED
     if status == Status.FAILED and not has_failed(schema, row):
         return "entered"
     if correct and is_whole:

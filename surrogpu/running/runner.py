@@ -20,6 +20,7 @@ from surrogpu.evaluation.attempts import (
     call,
     deaths,
     drop_receipt,
+    mark_unread,
     note_deaths,
     read_receipt,
     set_aside,
@@ -27,11 +28,11 @@ from surrogpu.evaluation.attempts import (
 from surrogpu.evaluation.command import Command
 from surrogpu.evaluation.outcome import Outcome, one_line, plain
 from surrogpu.problems.returns import MisnamedOutput, Outputs, returned_outputs
-from surrogpu.results.result import Result
+from surrogpu.result import Result
 from surrogpu.running.interrupts import Interrupts
 from surrogpu.running.optimizer import Optimizer
+from surrogpu.running.rereading import read_failures_again, read_results_again
 from surrogpu.running.streak import Streak
-from surrogpu.running.unread import mark_unread, read_again
 from surrogpu.running.workers import Workers
 from surrogpu.settings import Count, Settings, Whole
 
@@ -109,25 +110,31 @@ class Runner:
         # What to raise once the evaluations that still run have come in.
         self._error: BaseException | None = None
         self._last_failure = Outcome("failed", cause=problem.schema.no_result)
-        trouble = None
-        if isinstance(problem.function, Command) and self._folder:
-            trouble = read_again(optimizer, problem.function, self._folder)
-        if policy.retry_failed:
-            optimizer.retry()
-        self._streak = Streak(optimizer.ledger, policy.failure_streak)
-        recorder = optimizer.saving.recorder
-        if trouble and recorder and recorder.is_parse_mended and not self._streak.successes:
-            self._error = trouble.value
-            trouble.value.add_note(
+        self._study = optimizer.study
+
+    def _prepare(self, correct: bool) -> None:
+        study, command, trouble = self._study, self._problem.function, None
+        if isinstance(command, Command):
+            if not study.directory:
+                study.save_afresh(temporary=not study.autosave)
+            assert study.work
+            if correct and study.is_parse_mended:
+                read_results_again(study, command, study.work)
+            trouble = read_failures_again(study, command, study.work)
+        if self._policy.retry_failed:
+            self._optimizer.retry()
+        self._streak = Streak(study.ledger, self._policy.failure_streak)
+        if trouble and study.is_parse_mended and not self._streak.successes:
+            trouble.add_note(
                 "surrogpu: the changed parse cannot read the finished simulations either; mend it "
                 "again, or repeat this call to run them anew"
             )
+            raise trouble
 
-    def run(self) -> None:
+    def run(self, correct: bool = False) -> None:
         """Until the budget is spent or the job is stopped. Whatever has finished is saved."""
         optimizer = self._optimizer
-        if self._is_command and not optimizer.directory:
-            optimizer.saving.afresh(optimizer.ledger, temporary=not optimizer.saving.autosave)
+        self._prepare(correct)
         with Interrupts() as interrupts:
             try:
                 self._enqueue(optimizer.pending())
@@ -143,28 +150,28 @@ class Runner:
                 try:
                     self._keep_successes()
                 finally:
-                    optimizer.saving.rescue(optimizer.ledger)
+                    self._study.rescue()
                 raise
             finally:
                 if self._workers:
-                    self._workers.close(list(self._running), self._folder)
-                    for item in self._running.values():
+                    self._workers.close(list(self._running), self._study.work)
+                    # Those that were ended just now have not died.
+                    for item in self._running.values() if self._workers.ends_them else ():
                         self._note_deaths(item.trials, item.kills)
-                optimizer.saving.note_state(at_once=True)
-
-    @property
-    def _folder(self) -> Path | None:
-        recorder = self._optimizer.saving.recorder
-        return recorder.store.work_path if recorder and not self._problem.cheap else None
+                self._study.note_function_state(at_once=True)
 
     def _place(self, trials: Trials) -> Path | None:
-        return self._folder / str(int(trials.ids)) if self._folder and len(trials) == 1 else None
+        return (
+            self._study.work / str(int(trials.ids))
+            if self._study.work and len(trials) == 1
+            else None
+        )
 
     def _tally(self, trials: Trials) -> Path | None:
         """Where this call's deaths are counted."""
         return (
-            self._folder / f"from{int(trials.ids[0])}"
-            if self._folder and len(trials) > 1
+            self._study.work / f"from{int(trials.ids[0])}"
+            if self._study.work and len(trials) > 1
             else self._place(trials)
         )
 
@@ -175,7 +182,7 @@ class Runner:
     def _enqueue(self, trials: Trials) -> None:
         if not trials:
             return
-        folder, tally = self._folder, self._tally(trials)
+        folder, tally = self._study.work, self._tally(trials)
         together = self._problem.vectorised and not self._workers and len(trials) > 1
         if together and folder and tally:
             together = deaths(tally) < MOST_DEATHS - 1 and not any(folder.glob("[0-9]*.[jb]*"))
@@ -222,16 +229,15 @@ class Runner:
         return max(self._optimizer.default_count(), to_fill if fills else 1)
 
     def _start(self, item: _Call, interrupts: Interrupts) -> None:
-        optimizer, place = self._optimizer, self._place(item.trials)
-        if (recorder := optimizer.saving.recorder) and not self._problem.cheap:
-            try:
-                recorder.keep_reserve(optimizer.ledger, len(item.trials))
-            except OSError as error:
-                self._error = error
-                return
+        place = self._place(item.trials)
+        try:
+            self._study.reserve(len(item.trials))
+        except OSError as error:
+            self._error = error
+            return
         with one_thread():
             (argument,) = self._problem.arguments(item.trials.x)
-        if folder := self._folder:
+        if folder := self._study.work:
             folder.mkdir(exist_ok=True)
         if self._workers:
             try:
@@ -309,7 +315,7 @@ class Runner:
         if not trials:
             return
         if self._workers:
-            self._optimizer.saving.count_time(self._optimizer.ledger, failure.seconds)
+            self._study.count_time(failure.seconds)
         self._optimizer.enter(trials.ids, outputs, one_line(failure.cause))
         if place := self._place(trials):
             drop_receipt(place)

@@ -16,7 +16,7 @@ from surrogpu.evaluation.outcome import plain
 from surrogpu.ops.designs import sobol
 from surrogpu.ops.random import run_keys
 from surrogpu.problems import Choice, Problem, as_problem
-from surrogpu.results.result import Result
+from surrogpu.result import Result
 from surrogpu.running.optimize import optimize
 from surrogpu.settings import Count, Settings, Whole
 from surrogpu.study.compatibility import check_directory

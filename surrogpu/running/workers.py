@@ -25,6 +25,8 @@ class Workers:
 
     # Whether one evaluation's death takes the others with it.
     share_fate = False
+    # Whether `close` may kill evaluations.
+    ends_them = True
 
     def __init__(
         self, function: Any, count: int, executor: Executor | None, timeout: float | None

@@ -19,10 +19,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from surrogpu.data.records import FORMAT
 from surrogpu.errors import UsageError
 from surrogpu.evaluation.supervisor import sync
-from surrogpu.problems.schema import Schema
+from surrogpu.storage.manifest import FORMAT, Manifest
+from surrogpu.storage.migrations import migrated
 
 # A journal frame is a marker, a length and a CRC-32, then an Arrow IPC stream.
 _MARKER = b"\xffsurrogpu frame\xff"
@@ -63,20 +63,6 @@ def _frame(table: pa.Table) -> bytes:
     return _HEADER.pack(_MARKER, len(payload), zlib.crc32(payload)) + payload
 
 
-def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has unnamed reals, and counts of outputs. Its tables are valid in format 2."""
-    old = manifest["problem"]
-    bounds = list(zip(old.pop("lower"), old.pop("upper"), strict=True))
-    described = Schema(bounds, old["objectives"], old["constraints"]).describe()
-    return manifest | {
-        "format": FORMAT,
-        "streams": None,
-        "chunk": manifest["runs"],
-        "used_up": False,
-        "problem": old | described | {"require": [], "noisy": False},
-    }
-
-
 class Store:
     """Reads and writes the files of one result. Any number may read while one writes."""
 
@@ -90,10 +76,10 @@ class Store:
         # Where the journal's last whole frame ends.
         self.journal_size = 0
         # The manifest lists the files that hold evaluations, so that a lost one is noticed.
-        self._manifest: dict[str, Any] = {}
+        self._written: Any = None
         self._files: list[str] = []
 
-    def read_manifest(self) -> dict[str, Any]:
+    def read_manifest(self) -> Manifest:
         """The settings and versions that the result was made with."""
         if not self.manifest_path.is_file():
             inside = sorted(str(path.parent) for path in self.directory.glob("*/*/manifest.json"))
@@ -110,19 +96,19 @@ class Store:
                 "upgrade surrogpu"
             )
         self._files = manifest.pop("files", [])
-        return _from_format_1(manifest) if version == 1 else manifest
+        return migrated(manifest)
 
-    def write_manifest(self, manifest: dict[str, Any]) -> None:
+    def write_manifest(self, manifest: Manifest) -> None:
         """Replace the manifest."""
         with replacing(self.manifest_path) as file:
-            file.write(json.dumps(manifest | {"files": self._files}, indent=2).encode())
-        self._manifest = manifest
+            file.write(json.dumps({**manifest, "files": self._files}, indent=2).encode())
+        self._written = manifest
 
     def _list(self, path: Path, listed: bool = True) -> None:
         """A file is listed after it is written, and unlisted before it is removed."""
         if ((name := path.relative_to(self.directory).as_posix()) in self._files) != listed:
             self._files = sorted({*self._files} ^ {name})
-            self.write_manifest(self._manifest)
+            self.write_manifest(self._written)
 
     def check_files(self) -> None:
         """Refuse a directory that has lost a file of evaluations."""

@@ -14,6 +14,7 @@ from surrogpu.errors import UsageError
 from surrogpu.evaluation.outcome import plain
 from surrogpu.problems.schema import Schema
 from surrogpu.problems.variables import Choice
+from surrogpu.storage.manifest import Manifest
 
 _STATUS_NAMES = {status.value: status.name.lower() for status in Status}
 _GIVEN_ORIGINS = {STARTING: "starting design", IMPORTED: "imported"}
@@ -41,10 +42,12 @@ def _cells(choice: Choice) -> list[Any]:
 class Layout:
     """The columns of one result."""
 
-    def __init__(self, manifest: dict[str, Any]) -> None:
+    def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.schema = manifest, Schema.of(manifest["problem"])
         self._origins = _GIVEN_ORIGINS | dict(enumerate(manifest["origins"]))
         self._taken = {*self.schema.variables, *self.schema.outputs}
+        outputs = [*self.schema.objectives, *self.schema.constraints]
+        self._optional = [self.own(f"{name}_sem") for name in outputs], [self.own("cost")]
 
     def own(self, name: str) -> str:
         """One of our columns, which gives way to a variable or an output of the same name."""
@@ -80,13 +83,18 @@ class Layout:
         for (name, variable), column in zip(
             schema.variables.items(), rows.x.T.contiguous().numpy(), strict=True
         ):
-            values[name] = (
-                pa.array(_cells(variable)).take(column.astype(np.int64))
-                if isinstance(variable, Choice)
-                else variable.values(column)
-            )
+            absent = np.isnan(column)
+            if isinstance(variable, Choice):
+                indices = pa.array(np.where(absent, 0, column).astype(np.int64), mask=absent)
+                values[name] = pa.array(_cells(variable)).take(indices)
+            elif absent.any():
+                values[name] = pa.array(variable.values(np.where(absent, 0, column)), mask=absent)
+            else:
+                values[name] = variable.values(column)
         values |= zip(schema.objectives, rows.f.T.contiguous().numpy(), strict=True)
         values |= zip(schema.constraints, rows.g.T.contiguous().numpy(), strict=True)
+        for names, part in zip(self._optional, (rows.sem, rows.cost), strict=True):
+            values |= zip(names, part.T.contiguous().numpy(), strict=False)
         after = {
             "status": _labels(status, _STATUS_NAMES),
             "cause": texts(stored.causes, str),
@@ -105,14 +113,20 @@ class Layout:
         schema, own = self.schema, self.own
         batches = [batch for table in tables for batch in table.to_batches() if batch.num_rows]
         size = max((int(self.places(batch)[1].max()) + 1 for batch in batches), default=0)
-        stored = Stored(Records.allocate(self.manifest["runs"], size, schema.widths, "cpu"), {}, {})
+        groups = [list(schema.variables), list(schema.objectives), list(schema.constraints)]
+        groups += [
+            names * any(names[0] in batch.column_names for batch in batches)
+            for names in self._optional
+        ]
+        stored = Stored(
+            Records.allocate(self.manifest["runs"], size, [*map(len, groups)], "cpu"), {}, {}
+        )
         records = stored.records
-        groups = list(schema.variables), list(schema.objectives), list(schema.constraints)
         annotations: Any = (stored.causes, "cause", str), (stored.extras, "extras", json.loads)
         records.round.fill_(-1)
         for batch in batches:
             where = self.places(batch)
-            for part, names in zip(records, groups, strict=False):
+            for part, names in zip((*records[:3], records.sem, records.cost), groups, strict=True):
                 if names:
                     part.numpy()[where] = np.stack([self._numbers(batch, n) for n in names], 1)
             records.round.numpy()[where] = batch[own("round")].to_numpy()
@@ -146,10 +160,14 @@ class Layout:
                 stored.causes[run, evaluation] = self.schema.no_result
 
     def _numbers(self, batch: pa.RecordBatch, name: str) -> np.ndarray:
+        if name not in batch.column_names and name not in self._taken:
+            return np.full(batch.num_rows, np.nan)
         if isinstance(variable := self.schema.variables.get(name), Choice):
             index = {
                 cell: float(i)
                 for i, cell in [*enumerate(variable.options), *enumerate(_cells(variable))]
             }
-            return np.array([index[cell] for cell in batch[name].to_pylist()])
-        return np.asarray(batch[name].to_numpy())
+            return np.array(
+                [np.nan if cell is None else index[cell] for cell in batch[name].to_pylist()]
+            )
+        return np.asarray(batch[name].to_numpy(zero_copy_only=False))

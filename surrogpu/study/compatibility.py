@@ -10,6 +10,7 @@ from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import OtherJob, UsageError
+from surrogpu.storage.manifest import Manifest
 from surrogpu.storage.store import Store
 
 _MUST_MATCH = ("problem", "algorithm", "batch_size", "runs", "seed", "first_run", "streams")
@@ -40,7 +41,7 @@ def differences(stored: Any, wanted: Any, path: str) -> Iterator[str]:
             yield from differences(stored[key], wanted[key], f"{path}.{key}")
 
 
-def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]:
+def check_directory(directory: Path, manifest: Manifest) -> Manifest:
     """The manifest to go on with in this directory. Another job's directory is refused."""
     store = Store(directory)
     if any(folder.exists() and not folder.is_dir() for folder in (directory, *directory.parents)):
@@ -52,7 +53,9 @@ def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]
             )
         return manifest
     stored = store.read_manifest()
-    found = [text for key in _MUST_MATCH for text in differences(stored[key], manifest[key], key)]
+    found = [
+        text for key in _MUST_MATCH for text in differences(stored.get(key), manifest.get(key), key)
+    ]
     if found:
         raise OtherJob(
             f"{directory} holds another job ({'; '.join(found[:3])}); repeat its settings to resume "
@@ -65,9 +68,9 @@ def check_directory(directory: Path, manifest: dict[str, Any]) -> dict[str, Any]
         "first_budget": stored["first_budget"],
         "budget": max(stored["budget"], manifest["budget"]),
         "function": stored["function"],
-        "fingerprint": stored.get("fingerprint", {}),
+        "fingerprint": stored["fingerprint"],
         "environments": environments,
-        "replaced": stored.get("replaced", []),
+        "replaced": stored["replaced"],
     }
 
 
@@ -88,12 +91,15 @@ def usual_algorithm(directory: str | os.PathLike[str]) -> Algorithm:
     if not store.manifest_path.exists():
         return algorithms.get(DEFAULT)
     manifest = store.read_manifest()
-    if manifest["name"] not in algorithms.names():
+    try:
+        algorithm = algorithms.get(manifest["name"])
+        # A part that is swapped has settings of its own.
+        for _ in range(4):
+            algorithm = algorithm.replace(
+                **dict(_changes(manifest["algorithm"], algorithm.describe()))
+            )
+    except UsageError:
         raise UsageError(
-            f"{directory} was begun with a {manifest['name']} of your own; pass that again"
-        )
-    algorithm = algorithms.get(manifest["name"])
-    # A part that is swapped has settings of its own.
-    for _ in range(3):
-        algorithm = algorithm.replace(**dict(_changes(manifest["algorithm"], algorithm.describe())))
+            f"{directory} was begun with a {manifest['name']} of your own making; pass that algorithm again"
+        ) from None
     return algorithm

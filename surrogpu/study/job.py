@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
 
-import surrogpu
 from surrogpu import algorithms
 from surrogpu.algorithms import Algorithm, Task
 from surrogpu.backend.fusion import can_compile
-from surrogpu.data.records import FORMAT
 from surrogpu.errors import UsageError
 from surrogpu.problems import Problem, as_problem
 from surrogpu.settings import Count, Settings, Whole
+from surrogpu.storage.manifest import FORMAT, Environment, Manifest
 from surrogpu.study.placement import Split, Workload, choose_device, split_runs
+from surrogpu.version import __version__
 
 # All evaluations are held in memory: this many numbers take 16 GiB.
 MOST_VALUES = 2**31
@@ -42,6 +42,10 @@ class Options(Settings):
     batch_size: Count | None = None
     device: str | torch.device = "auto"
     compile: bool | Literal["auto"] = "auto"
+
+
+# For the signatures that show these defaults.
+USUAL = Options.model_construct()
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,9 @@ class Job:
             return torch.cuda.get_device_name(self.device)
         return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Manifest:
         """Everything that decides the result's bits, as JSON values."""
-        environment = {
+        environment: Environment = {
             "device": str(self.device),
             "hardware": self.hardware(),
             "processes": self.split.processes,
@@ -134,10 +138,11 @@ class Job:
             "algorithm": self.algorithm.describe(),
             "origins": ["initial design", *self.algorithm.origins()],
             "batch_size": self.batch_size,
-            **{
-                name: getattr(self.options, name)
-                for name in ("budget", "runs", "seed", "first_run", "streams")
-            },
+            "budget": self.options.budget,
+            "runs": self.options.runs,
+            "seed": self.options.seed,
+            "first_run": self.options.first_run,
+            "streams": self.options.streams,
             "chunk": self.split.chunk,
             "used_up": False,
             "replaced": [],
@@ -158,7 +163,7 @@ def _check_size(problem: Problem, options: Options, rows: int) -> None:
 @cache
 def library_versions() -> dict[str, str]:
     """Python, surrogpu and the installed libraries that results depend on."""
-    versions = {"python": platform.python_version(), "surrogpu": surrogpu.__version__}
+    versions = {"python": platform.python_version(), "surrogpu": __version__}
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
             versions[library] = version(library)

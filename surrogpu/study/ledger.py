@@ -30,7 +30,8 @@ class Ledger:
         size = stored.records.x.shape[1] if stored else 0
         imported = int((stored.records.origin[0] == IMPORTED).sum()) if stored else 0
         capacity = max(job.task.budget + imported, size)
-        self.records = Records.allocate(runs, capacity, problem.schema.widths, job.device)
+        widths = stored.records.widths if stored else [*problem.schema.widths, 0, 0]
+        self.records = Records.allocate(runs, capacity, widths, job.device)
         sizes = job.task.variables, job.task.objectives, job.task.constraints
         schema = problem.schema
         as_stored = problem.space.is_unit_cube, -1 not in schema.signs, schema.is_canonical
@@ -42,6 +43,8 @@ class Ledger:
         }
         # It rises whenever rows change that are not news, or move in memory.
         self.revision = 0
+        # It rises whenever a result is withdrawn that an algorithm has taken in.
+        self.withdrawals = 0
         self.causes, self.extras = (stored.causes, stored.extras) if stored else ({}, {})
         # Evaluations per run before each round, and after the last.
         self.starts = [0]
@@ -121,10 +124,10 @@ class Ledger:
         records = self.records
         records.x[:, rows] = x
         self._encode(rows)
-        for part, blank in zip(
-            records[1:-1], (torch.nan, torch.nan, Status.PENDING, self.rounds, -1), strict=True
-        ):
-            part[:, rows].fill_(blank)
+        blanks = {"status": Status.PENDING, "round": self.rounds, "known_from": -1}
+        for name in ("f", "g", "sem", "cost", *blanks):
+            if (part := getattr(records, name)).numel():
+                part[:, rows].fill_(blanks.get(name, torch.nan))
         self._convert((slice(None), rows))
         records.origin[:, rows] = kind + origin
         if kind == PROPOSED:
@@ -152,6 +155,10 @@ class Ledger:
 
     def reopen(self, run: Int64[Tensor, " rows"], evaluation: Int64[Tensor, " rows"]) -> None:
         """Make finished rows pending again, in new tensors, since a result may share the old."""
+        is_measured = self.records.status[run, evaluation] != Status.FAILED
+        self.withdrawals += bool(
+            (is_measured & (self.records.known_from[run, evaluation] < self.rounds)).any()
+        )
         self.records = self.records._replace(
             **{
                 name: getattr(self.records, name).clone()

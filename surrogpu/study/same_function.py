@@ -8,6 +8,7 @@ from surrogpu.evaluation.command import Command
 from surrogpu.problems import Problem
 from surrogpu.problems.fingerprint import Fingerprint, changes, fingerprint_of, without_state
 from surrogpu.problems.fingerprint.digest import digest_of, may_be
+from surrogpu.storage.manifest import Manifest
 
 # Looking at the function again may take this share of the time.
 _SHARE_OF_TIME = 0.01
@@ -30,7 +31,7 @@ class FunctionWatch:
         self._digest = self._digest or digest_of(function, require)
         return {"function": self._digest, "fingerprint": without_state(kept, self._state)}
 
-    def changes_since(self, manifest: dict[str, Any]) -> list[str]:
+    def changes_since(self, manifest: Manifest) -> list[str]:
         """What differs from the function that wrote this manifest."""
         problem = self._problem
         if manifest["fingerprint"] or not manifest["function"] or problem.function is None:

@@ -28,7 +28,7 @@ def tell(frame, correct=False, name="sheet.csv"):
     if frame is not None:
         frame.to_csv(name, index=False)
     with study() as optimizer:
-        return tell_sheet(optimizer, Path(name), correct)
+        return tell_sheet(optimizer.study, Path(name), correct)
 
 
 def stored(name):

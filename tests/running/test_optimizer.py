@@ -12,7 +12,7 @@ from pymoo.problems import get_problem
 import surrogpu
 from surrogpu import Optimizer, Problem, optimize
 from surrogpu.errors import UsageError
-from surrogpu.study import recorder, saving
+from surrogpu.study import saving
 
 BOX = {"variables": [(-1.0, 1.0), (0.0, 4.0), (2.0, 2.0)], "objectives": 2}
 
@@ -142,7 +142,7 @@ def test_slow_evaluations_are_saved_unless_the_user_opts_out(monkeypatch):
 
 
 def test_benchmarks_are_saved_at_intervals(monkeypatch):
-    monkeypatch.setattr(recorder, "BULK_SECONDS", 0)
+    monkeypatch.setattr(saving, "BULK_SECONDS", 0)
     problem = surrogpu.problems.get("bnh")
     optimizer = Optimizer(problem, "nsga2", budget=500, runs=2, directory="out")
     for _ in range(3):

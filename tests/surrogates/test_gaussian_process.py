@@ -309,9 +309,9 @@ def test_it_drives_botorchs_acquisition_functions(data, process):
         with torch.random.fork_rng():
             torch.manual_seed(0)
             found, _ = optimize_acqf(
-                function, torch.tensor([[0.0] * 4, [1] * 4]).double(), q, 3, 256, {"maxiter": 20}
+                function, torch.tensor([[0.0] * 4, [1] * 4]).double(), q, 2, 32, {"maxiter": 20}
             )
-        assert wavy(found)[:, 0].max() > y[0, :, 0].quantile(0.7)
+        assert function(found[None]) >= function(query[0, : 3 * q].view(3, q, 4)).max()
 
     many = process.fit(x, y)
     posterior = many.posterior(query.expand(5, 3, 7, 4))

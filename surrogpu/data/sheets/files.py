@@ -14,6 +14,10 @@ MOST_ROWS = 200_000
 _HEADER_WITHIN = 100
 
 
+class NoHeader(UsageError):  # noqa: N818
+    """No row of a file has all the names that are needed."""
+
+
 class Sheet(NamedTuple):
     """Each row that is not empty, by its number in the source, as cells by column name."""
 
@@ -62,7 +66,7 @@ def read_sheet(path: Path, names: Names, needed: Sequence[str]) -> Sheet:
     except csv.Error as error:
         raise UsageError(f"cannot read {path} ({error}); save it as CSV or Excel") from None
     if not found:
-        raise UsageError(
+        raise NoHeader(
             f"{path} has no column named {', '.join(missing[:8])}; its header must name "
             f"{', '.join(needed[:12])}"
         )
@@ -75,13 +79,13 @@ def read_sheet(path: Path, names: Names, needed: Sequence[str]) -> Sheet:
 def _body(
     source: str, header: list[Heading], grid: Iterator[tuple[int, Sequence[Any]]], is_text: bool
 ) -> dict[int, dict[str, Any]]:
-    rows = {}
+    rows, widths = {}, {}
     for number, row in grid:
+        # Some programs end every row with a separator. In only some rows, a number has come apart.
+        if is_text and any(row):
+            widths[number] = len(row), len(row) > len(header) and row[len(header) - 1].isdecimal()
         if is_text and any(row[len(header) :]):
-            raise UsageError(
-                f"{source}, row {number} has more cells than the header; if those are decimal "
-                "commas, save the file with semicolons"
-            )
+            raise _too_wide(source, number)
         pairs = zip(header, row, strict=False)
         if cells := {heading.name: cell for heading, cell in pairs if str(cell).strip()}:
             rows[number] = cells
@@ -89,7 +93,19 @@ def _body(
             raise UsageError(
                 f"{source} is over the limit of {MOST_ROWS:,} rows; keep those that matter"
             )
+    narrowest = min(widths.values(), default=(0, False))[0]
+    for number in (
+        n for n, (width, ends_in_digits) in widths.items() if ends_in_digits and width > narrowest
+    ):
+        raise _too_wide(source, number)
     return rows
+
+
+def _too_wide(source: str, number: int) -> UsageError:
+    return UsageError(
+        f"{source}, row {number} has more cells than the header; if those are decimal commas, save "
+        "the file with semicolons"
+    )
 
 
 def check_new_file(path: Path) -> None:

@@ -26,6 +26,9 @@ _GOOD = re.compile(
 )
 
 
+_SUMMARY = re.compile(r"(average|avg|mean|median|total|sum|std|stdev|s\.?d)[.:]?", re.IGNORECASE)
+
+
 def is_failure(cell: Any) -> bool:
     """Whether an output's cell holds a word or a spreadsheet's error in place of a number."""
     return cell is None or bool(_FAILED_OUTPUT.fullmatch(plain_text(cell)))
@@ -39,6 +42,17 @@ def bad_status(others: dict[str, Any]) -> str:
 
 def check_statuses(rows: Sequence[tuple[str, dict[str, Any]]]) -> None:
     """Of each place and its further cells. A word that sets some results apart must be understood."""
+    for place, others in rows[-5:]:
+        for name, cell in others.items():
+            if (
+                _SUMMARY.fullmatch(plain_text(cell))
+                and sum(o.get(name) == cell for _, o in rows) == 1
+                and name == next(iter(others))
+                and len(rows) > 2
+            ):
+                raise UsageError(
+                    f"{place} is labelled {cell}; remove it if it is no measurement, or rename it"
+                )
     texts = {
         place: plain_text(others.get("status", others.get("status_")) or "")
         for place, others in rows

@@ -5,7 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import date, timedelta
 from enum import Enum
@@ -58,16 +58,19 @@ _LONGEST_FILE_NAME = 1000
 _ABSENT = object()
 
 
-def fingerprint_of(roots: Mapping[str, object]) -> Fingerprint:
+def fingerprint_of(roots: Mapping[str, object], variables: Collection[str] = ()) -> Fingerprint:
     """Of these functions or commands by name, without what they can be seen to change by themselves."""
     walk = _Walk()
     for name, root in roots.items():
         walk.value(name, root, own=True)
+    # A dict of settings is often updated with the design, and its other entries still count.
+    walk.state.update(f"{name}[{variable!r}]" for name in walk.updated for variable in variables)
     within = tuple(name + mark for name in walk.state for mark in ".[")
+    state = walk.state | walk.updated
     return {
         name: hashes
         for name, hashes in walk.parts.items()
-        if name not in walk.state and not name.startswith(within)
+        if name not in state and not name.startswith(within)
     }
 
 
@@ -97,6 +100,7 @@ class _Walk:
         self.parts: Fingerprint = {}
         # The names of the values that the code writes to.
         self.state: set[str] = set()
+        self.updated: set[str] = set()
         # By identity. Holding the objects keeps their ids from being reused.
         self._seen: dict[tuple[int, int], object] = {}
         self._folders, self._depth = [Path()], 0
@@ -306,6 +310,9 @@ class _Walk:
         """Only the attribute or the item that is used counts, so that `arguments.budget` may grow."""
         for step in use.steps:
             if isinstance(value, ModuleType) and not is_users(value.__name__):
+                return
+            if isinstance(value, dict) and step == "update":
+                self.updated.add(name)
                 return
             if isinstance(value, list | set | deque | dict) and step in _MUTATORS:
                 self.state.add(name)

@@ -18,7 +18,7 @@ from surrogpu.reports import plots
 from surrogpu.reports.comparison import Comparison, ComparisonTables, Table, algorithms_of
 from surrogpu.reports.papers.published import published
 from surrogpu.results import indicators
-from surrogpu.results.result import Result
+from surrogpu.results.decisions import Decisions
 
 POPULATION = 100
 BUDGETS = (1000, 5000, 15000)
@@ -33,7 +33,7 @@ _FRONT_VOLUMES = {
 _FRONT_VOLUMES |= {f"lz09_f{number}": 0.66565 for number in (1, 2, 3, 4, 5, 7, 8)}
 
 
-def populations(result: Result) -> list[Float[Tensor, "runs members objectives"]]:
+def populations(result: Decisions) -> list[Float[Tensor, "runs members objectives"]]:
     """The objectives of NSGA-II's population after each generation, rebuilt from the evaluations."""
     kept, history = result.f[:, :0], []
     for offspring in result.f.split(POPULATION, 1):

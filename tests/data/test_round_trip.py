@@ -86,10 +86,10 @@ def test_whatever_ask_writes_tell_reads(variables, output, unit, values, suffix)
     optimizer = Optimizer(problem, "random", budget=2, autosave=False)
     trials = optimizer.ask(2)
     with tempfile.TemporaryDirectory() as folder:
-        write_trials(optimizer, trials, path := Path(folder, f"plan{suffix}"))
+        write_trials(optimizer.study, trials, path := Path(folder, f"plan{suffix}"))
         fill_in(path, values)
-        assert tell_sheet(optimizer, path, correct=False) == {"entered": 2}
-        assert tell_sheet(optimizer, path, correct=True) == {"known already": 2}
+        assert tell_sheet(optimizer.study, path, correct=False) == {"entered": 2}
+        assert tell_sheet(optimizer.study, path, correct=True) == {"known already": 2}
     result = optimizer.result()
     assert torch.equal(result.x[0], trials.x)
     assert result.f.float().flatten().tolist() == values
