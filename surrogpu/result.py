@@ -26,7 +26,15 @@ class Result(Decisions):
 
     @one_thread()
     def report(self, path: str | os.PathLike[str] | None = None, run: int = 0) -> Path:
-        """Write a self-contained page, by default as report.html in the result's directory."""
+        """Write a self-contained page, by default as report.html in the result's directory.
+
+        Args:
+            path: Of the page.
+            run: Its index in this result, from 0.
+
+        Returns:
+            That path.
+        """
         self._check_run(run)
         path = Path(path or (self.directory or Path()) / "report.html").expanduser()
         if path.is_dir() or not path.parent.is_dir():

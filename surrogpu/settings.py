@@ -135,7 +135,14 @@ class Settings(BaseModel):
         return self.model_copy(update={name: apply(value) for name, value in self})
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values. A name reaches its setting in whichever parts hold it."""
+        """A copy with other values. A name reaches its setting in whichever parts hold it.
+
+        Args:
+            **changes: The new values, by name.
+
+        Returns:
+            The copy.
+        """
         changed = self._replace(changes)
         known = dict(changed.walk())
         for name in changes.keys() - known.keys():

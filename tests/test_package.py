@@ -1,4 +1,7 @@
+import importlib
+import inspect
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +9,10 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+
+import surrogpu
+from surrogpu.errors import UsageError
+from surrogpu.running.runner import Policy
 
 ROOT = Path(__file__).parents[1]
 
@@ -89,3 +96,26 @@ def test_starting_loads_no_heavy_library(arguments):
         [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True
     )
     assert not {"torch", "numpy", "pandas"} & set(done.stderr.split())
+
+
+@pytest.mark.parametrize("module", ["", ".ops", ".algorithms", ".surrogates", ".problems"])
+def test_every_public_name_explains_its_arguments(module):
+    module = importlib.import_module(f"surrogpu{module}")
+    for name in set(module.__all__) - {"Model", "TemporaryError"}:
+        if callable(public := getattr(module, name)):
+            arguments = getattr(public, "model_fields", None)
+            arguments = inspect.signature(public).parameters if arguments is None else arguments
+            words = re.findall(r"\w+", public.__doc__)
+            assert set(arguments) - {"name"} <= set(words), name
+            assert inspect.isclass(public) or "Returns" in words, name
+
+
+def test_optimize_shows_every_argument_and_explains_a_wrong_one():
+    of_optimizer = inspect.signature(surrogpu.Optimizer).parameters
+    shown = inspect.signature(surrogpu.optimize).parameters
+    assert all(shown[name] == parameter for name, parameter in of_optimizer.items())
+    assert shown.keys() - of_optimizer.keys() == {*Policy.model_fields, "progress"}
+    assert all(parameter.kind != parameter.VAR_KEYWORD for parameter in shown.values())
+    for options, message in (({"budgt": 5}, "did you mean budget"), ({}, "budget is required")):
+        with pytest.raises(UsageError, match=message):
+            surrogpu.optimize(surrogpu.problems.get("bnh"), **options)

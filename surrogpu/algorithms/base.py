@@ -29,7 +29,15 @@ type State = Any
 
 @dataclass(frozen=True)
 class Task:
-    """All that an algorithm knows of the problem."""
+    """All that an algorithm knows of the problem.
+
+    Args:
+        space: The unit cube, with its integers, choices and requirements.
+        objectives: Their number.
+        constraints: The inequalities on outputs.
+        budget: Evaluations per run.
+        noisy: Whether a design may be evaluated again.
+    """
 
     space: Space
     objectives: int
@@ -53,15 +61,22 @@ class Task:
 
 @dataclass(frozen=True)
 class Archive:
-    """Every design proposed so far, in that order. Only valid rows' outputs may be used."""
+    """Every design proposed so far, in that order. Only valid rows' outputs may be used.
+
+    Args:
+        x: The designs, in the unit cube.
+        f: Their objectives, minimised.
+        g: Their constraints, which hold at 0 or less.
+        status: Values of `Status`.
+        fresh: Which of the last `fresh.shape[1]` rows have finished since the previous proposal.
+        earlier: Rows before these, which are left out for an algorithm of ours that reads only news.
+    """
 
     x: Designs
     f: Float[Tensor, "runs points objectives"]
     g: Float[Tensor, "runs points constraints"]
     status: Int8[Tensor, "runs points"]
-    # Which of the last `fresh.shape[1]` rows have finished since the previous proposal.
     fresh: Bool[Tensor, "runs recent"]
-    # Rows before these, which are left out only for an algorithm of ours that reads nothing but news.
     earlier: int = 0
 
     @property

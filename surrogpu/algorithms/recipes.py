@@ -156,7 +156,11 @@ RECIPES: dict[str, Callable[[], Algorithm]] = {
 
 
 def names() -> list[str]:
-    """The registered algorithms."""
+    """The registered algorithms.
+
+    Returns:
+        Their names.
+    """
     return list(RECIPES)
 
 
@@ -164,6 +168,13 @@ def get(name: str, **settings: Any) -> Algorithm:
     """A named algorithm. A keyword changes that setting in whichever parts hold it.
 
     `region=` puts a trust region around an algorithm that has none.
+
+    Args:
+        name: One of `names()`.
+        **settings: New values, or parts by name or as objects.
+
+    Returns:
+        The algorithm, which is frozen.
     """
     if not isinstance(name, str) or name not in RECIPES:
         raise unknown("algorithm", name, RECIPES)

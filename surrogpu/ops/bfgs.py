@@ -20,6 +20,7 @@ def minimise(
     active: Bool[Tensor, " problems"],
     steps: int,
     tolerance: Float[Tensor, "#problems 1"] | float,
+    first_step: float = 1.0,
 ) -> Points:
     """Each active problem's best point after at most `steps` calls of `objective`.
 
@@ -34,7 +35,7 @@ def minimise(
     shape = torch.eye(point.shape[1], dtype=point.dtype, device=point.device).repeat(
         len(point), 1, 1
     )
-    scale = 1 / gradient.abs().amax(1, keepdim=True).clamp_(min=1)
+    scale = first_step / gradient.abs().amax(1, keepdim=True).clamp_(min=1)
     value, active = value.unsqueeze(1), active.unsqueeze(1)
     untaught, length = torch.ones_like(active), torch.ones_like(value)
 

@@ -13,6 +13,13 @@ def crowding_distance(
     """Sum over objectives of the gap between a point's neighbours, as a share of its front's range.
 
     The ends of a front get infinity. `rank` is as `front_rank` gives it.
+
+    Args:
+        f: Objectives, minimised: runs x points x objectives.
+        rank: Each point's front, from `front_rank`.
+
+    Returns:
+        Each point's distance, which is infinite at a front's ends.
     """
     return crowding_of_dense(f.mT, dense_rank(f.mT), rank)
 

@@ -13,7 +13,16 @@ from surrogpu.ops.random import Key, fork, uniform, words
 def latin_hypercube(
     key: Key, points: int, variables: int
 ) -> Float[Tensor, "runs points variables"]:
-    """One point in each of `points` equal slices of every axis, at a random place in the slice."""
+    """One point in each of `points` equal slices of every axis, at a random place in the slice.
+
+    Args:
+        key: Each run's key, from `run_keys` or `fork`.
+        points: How many for each run.
+        variables: The cube's axes.
+
+    Returns:
+        Designs in the unit cube.
+    """
     slices = argsort(uniform(fork(key, "slices"), variables, points))
     return (uniform(fork(key, "places"), points, variables) + slices.mT) / points
 
@@ -36,7 +45,16 @@ def maximin_latin_hypercube(
 
 
 def sobol(key: Key, points: int, variables: int) -> Float[Tensor, "runs points variables"]:
-    """The Sobol sequence under each run's own digital shift, which keeps its stratification."""
+    """The Sobol sequence under each run's own digital shift, which keeps its stratification.
+
+    Args:
+        key: Each run's key, from `run_keys` or `fork`.
+        points: How many for each run.
+        variables: The cube's axes.
+
+    Returns:
+        Designs in the unit cube.
+    """
     bits = 52
     # The seed only keeps the engine away from the global generator: nothing is scrambled.
     plain = torch.quasirandom.SobolEngine(variables, seed=0).draw(points, dtype=torch.float64)

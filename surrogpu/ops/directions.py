@@ -21,7 +21,15 @@ _WORTH_A_TREE = 400
 
 
 def simplex_lattice(objectives: int, divisions: int) -> Float[Tensor, "directions objectives"]:
-    """All vectors of multiples of 1 / divisions that sum to 1 (Das and Dennis, 1998)."""
+    """All vectors of multiples of 1 / divisions that sum to 1 (Das and Dennis, 1998).
+
+    Args:
+        objectives: The vectors' length.
+        divisions: Of each axis.
+
+    Returns:
+        A vector per row.
+    """
     slots = divisions + objectives - 1
     walls = [(-1, *inner, slots) for inner in itertools.combinations(range(slots), objectives - 1)]
     return (torch.tensor(walls, dtype=torch.float64, device="cpu").diff() - 1) / divisions
@@ -33,6 +41,13 @@ def reference_directions(
     """The finest lattice with at most `most` directions, and never fewer than the corners.
 
     The default is Roy et al.'s: 21, 91 and 210 for 2, 3 and 5 objectives.
+
+    Args:
+        objectives: Their number.
+        most: By default 21 for two objectives, 91 for three, and otherwise 210.
+
+    Returns:
+        A direction per row.
     """
     most = most or {2: 21, 3: 91}.get(objectives, 210)
     divisions = 1
@@ -49,6 +64,14 @@ def asf(
     """max_i (f_i - z_i) / scale_i for each reference point z: the point moves, not the direction.
 
     This is the form in Roy et al.'s code, whose targets their published IGD is measured on.
+
+    Args:
+        f: Objectives, minimised: runs x points x objectives.
+        reference: The points z, shared or for each run.
+        scale: Of each objective.
+
+    Returns:
+        A value for each run, point and reference point.
     """
     offset = f.mT.unsqueeze(3) - reference.mT.unsqueeze(-2)
     return (offset if scale is None else offset / scale.mT.unsqueeze(-2)).amax(1)

@@ -28,7 +28,14 @@ _WORTH_PEELING = 4000
 
 
 def total_violation(g: Float[Tensor, "*batch constraints"]) -> Float[Tensor, "*batch"]:
-    """Sum of the amounts by which constraints exceed 0."""
+    """Sum of the amounts by which constraints exceed 0.
+
+    Args:
+        g: Constraint values, along the last axis.
+
+    Returns:
+        The sums, without that axis.
+    """
     return g.clamp(min=0).sum(-1)
 
 
@@ -41,6 +48,14 @@ def front_rank(
 
     Infeasible points follow the feasible ones, a front for each distinct violation. Invalid
     points, and those with a NaN, share the last front.
+
+    Args:
+        f: Objectives, minimised: runs x points x objectives.
+        valid: Which points count. By default all.
+        violation: Each point's total violation of the constraints.
+
+    Returns:
+        A rank for each run and point.
     """
     if (
         not isinstance(f, Tensor)

@@ -18,7 +18,17 @@ def hypervolume_gain(
     valid: Bool[Tensor, "runs points"],
     reference: Float[Tensor, "runs 1 objectives"],
 ) -> Float[Tensor, "runs candidates"]:
-    """HV(f + candidate) - HV(f) for each candidate alone: exactly 0 for a dominated one."""
+    """HV(f + candidate) - HV(f) for each candidate alone: exactly 0 for a dominated one.
+
+    Args:
+        candidates: Their objectives, in the form of `f`.
+        f: Objectives, minimised: runs x points x objectives.
+        valid: Which points of `f` count.
+        reference: Each run's reference point.
+
+    Returns:
+        A value for each run and candidate.
+    """
     f = torch.where(valid.unsqueeze(2), torch.minimum(f, reference), reference)
     if f.shape[2] == 1:
         return (f.amin(1) - candidates.squeeze(2)).clamp(min=0)

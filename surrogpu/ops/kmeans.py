@@ -17,7 +17,17 @@ _TOLERANCE = 1e-4
 def kmeans(
     key: Key, x: Float[Tensor, "runs points variables"], clusters: int, iterations: int = 300
 ) -> tuple[Int64[Tensor, "runs points"], Float[Tensor, "runs clusters variables"]]:
-    """Each point's cluster, and the centroids. No cluster is empty, even among equal points."""
+    """Each point's cluster, and the centroids. No cluster is empty, even among equal points.
+
+    Args:
+        key: Each run's key, from `run_keys` or `fork`.
+        x: Runs x points x variables.
+        clusters: How many.
+        iterations: The most that are made.
+
+    Returns:
+        The labels, and the centroids.
+    """
     if not 1 <= clusters <= x.shape[1]:
         raise ValueError(f"clusters must be from 1 to the {x.shape[1]} points, not {clusters}")
     origin = x.double().mean(1, keepdim=True)

@@ -44,13 +44,32 @@ def run_keys(
     device: torch.device | str = "cpu",
     streams: int | None = None,
 ) -> Key:
-    """The keys of runs `first_run`, `first_run + 1`, ... of a seed, repeating after `streams`."""
+    """The keys of runs `first_run`, `first_run + 1`, ... of a seed, repeating after `streams`.
+
+    Args:
+        seed: Of the whole job.
+        runs: How many.
+        first_run: The first one's index.
+        device: Of the keys, and so of all that is drawn with them.
+        streams: Runs that are this far apart get the same key.
+
+    Returns:
+        A key per run.
+    """
     index = torch.arange(first_run, first_run + runs, device=device)
     return scramble(scramble(index % streams if streams else index) + _salt(seed))
 
 
 def fork(key: Key, label: str | int) -> Key:
-    """An unrelated key for each label."""
+    """An unrelated key for each label.
+
+    Args:
+        key: Each run's key.
+        label: A text or a whole number.
+
+    Returns:
+        A key per run.
+    """
     return (key * _MULTIPLIERS[0]).add_(_salt(label))
 
 
@@ -62,7 +81,15 @@ def words(key: Key, count: int) -> Int64[Tensor, "runs count"]:
 
 
 def uniform(key: Key, *shape: int) -> Float[Tensor, "runs ..."]:
-    """Float64 numbers strictly between 0 and 1."""
+    """Float64 numbers strictly between 0 and 1.
+
+    Args:
+        key: Each run's key, from `run_keys` or `fork`.
+        *shape: Of each run's numbers.
+
+    Returns:
+        A tensor with the runs first.
+    """
     bits = words(key, math.prod(shape)) >> 12
     return bits.double().mul_(2.0**-52).add_(0.5 + 2.0**-53).view(len(key), *shape)
 
@@ -74,5 +101,13 @@ def coarse_uniform(key: Key, count: int) -> Float[Tensor, "runs count"]:
 
 
 def normal(key: Key, *shape: int) -> Float[Tensor, "runs ..."]:
-    """Standard normal float64 numbers."""
+    """Standard normal float64 numbers.
+
+    Args:
+        key: Each run's key, from `run_keys` or `fork`.
+        *shape: Of each run's numbers.
+
+    Returns:
+        A tensor with the runs first.
+    """
     return torch.special.ndtri(uniform(key, *shape))

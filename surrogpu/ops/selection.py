@@ -18,6 +18,14 @@ def select_survivors(
     """The best `count` points by front, then crowding: their indices and survival keys (lower is better).
 
     A violation of infinity marks an invalid point. Those come last, in their given order.
+
+    Args:
+        f: Objectives, minimised: runs x points x objectives.
+        violation: Each point's total violation of the constraints.
+        count: How many survive.
+
+    Returns:
+        The indices, best first, and their keys.
     """
     values = f.mT.contiguous()
     dense = _fusable_dense_rank(values)
@@ -51,7 +59,15 @@ def feasibility_first(
 def tournament(
     survival_key: Real[Tensor, "runs points"], draws: Float[Tensor, "runs 2 winners"]
 ) -> Int64[Tensor, "runs winners"]:
-    """Winners of binary tournaments between distinct members, picked by uniform `draws`."""
+    """Winners of binary tournaments between distinct members, picked by uniform `draws`.
+
+    Args:
+        survival_key: Each member's. Lower is better.
+        draws: Two numbers for each tournament.
+
+    Returns:
+        The winners' indices.
+    """
     points = survival_key.shape[1]
     first = (draws[:, 0] * points).long()
     second = (draws[:, 1] * (points - 1)).long().add_(first).add_(1).remainder_(points)

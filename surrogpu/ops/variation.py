@@ -37,6 +37,16 @@ def simulated_binary_crossover(
 
     One uniform draw per variable says whether it crosses (half do), which child takes which side,
     and how far they spread.
+
+    Args:
+        first: Each pair's first parent, in the unit cube.
+        second: Its second.
+        mating: For each pair, 1 or 0.
+        draws: A uniform number for each pair and variable.
+        eta: The distribution index.
+
+    Returns:
+        Twice as many children as there are pairs.
     """
     signed = draws * 4 - 2
     magnitude = signed.abs()
@@ -64,7 +74,17 @@ def polynomial_mutation(
     probability: Setting,
     eta: Setting,
 ) -> Float[Tensor, "runs points variables"]:
-    """Mutate the variables whose uniform draw is under `probability`; the draw also sets the step."""
+    """Mutate the variables whose uniform draw is under `probability`; the draw also sets the step.
+
+    Args:
+        x: Designs in the unit cube.
+        draws: A uniform number for each value.
+        probability: Shared, or for each run.
+        eta: The distribution index.
+
+    Returns:
+        The mutated designs.
+    """
     if torch.compiler.is_compiling() or not devices.on_host(x) or x.numel() < _WORTH_PICKING_OUT:
         return _mutated(x, draws, probability, eta)
     chosen = torch.from_numpy(np.flatnonzero((draws < probability).numpy()))
@@ -97,7 +117,19 @@ def breed(
     crossover: tuple[Setting, Setting],
     mutation: tuple[Setting, Setting],
 ) -> Float[Tensor, "runs count variables"]:
-    """Offspring by tournament, crossover and mutation, each set by (probability, eta)."""
+    """Offspring by tournament, crossover and mutation, each set by (probability, eta).
+
+    Args:
+        key: Each run's key, from `run_keys` or `fork`.
+        x: The parents, in the unit cube.
+        survival_key: Each parent's. Lower is better.
+        count: Offspring per run.
+        crossover: The chance that a pair crosses, and the distribution index.
+        mutation: The chance that a variable mutates, and the distribution index.
+
+    Returns:
+        Designs: runs x count x variables.
+    """
     pairs, variables = (count + 1) // 2, x.shape[2]
     draws = coarse_uniform(key, pairs * (5 + 3 * variables))
     entrants, rest = draws.tensor_split([4 * pairs], 1)

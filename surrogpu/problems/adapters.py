@@ -15,7 +15,14 @@ _EQUALITY_TOLERANCE = 1e-4
 
 
 def as_problem(problem: Any) -> Problem:
-    """A `Problem` as it is, or one that evaluates a pymoo or BoTorch problem."""
+    """A `Problem` as it is, or one that evaluates a pymoo or BoTorch problem.
+
+    Args:
+        problem: Any of those.
+
+    Returns:
+        A `Problem`.
+    """
     if isinstance(problem, Problem):
         return problem
     bases = {f"{base.__module__.split('.')[0]}.{base.__name__}" for base in type(problem).__mro__}

@@ -18,7 +18,13 @@ _LIMIT = re.compile(r"\s*(<=|>=|==)\s*(\S+?)\s*(?:(?:\+-|\+/-|±)\s*(\S+)\s*)?")
 
 @dataclass(frozen=True)
 class Objective:
-    """An output to "minimise" or "maximise". The search ignores values worse than `threshold`."""
+    """An output to "minimise" or "maximise". The search ignores values worse than `threshold`.
+
+    Args:
+        direction: Either of those, in either spelling.
+        threshold: In the output's own unit and sign.
+        unit: For sheets and reports.
+    """
 
     direction: str = "minimise"
     _: KW_ONLY
@@ -39,7 +45,15 @@ class Objective:
 
 @dataclass(frozen=True, kw_only=True)
 class Limit:
-    """A constraint on an output: `at_most`, `at_least`, both, or `equal` within a `tolerance`."""
+    """A constraint on an output: `at_most`, `at_least`, both, or `equal` within a `tolerance`.
+
+    Args:
+        at_most: The greatest value that is allowed.
+        at_least: The least.
+        equal: In their place, the value to meet.
+        tolerance: How far from that it may be.
+        unit: For sheets and reports.
+    """
 
     at_most: float | None = None
     at_least: float | None = None

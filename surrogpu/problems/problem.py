@@ -102,7 +102,14 @@ class Problem:
 
     @staticmethod
     def from_yaml(path: str | os.PathLike[str]) -> "Problem":
-        """The problem in a file. One that names a function imports it."""
+        """The problem in a file. One that names a function imports it.
+
+        Args:
+            path: Of a YAML file.
+
+        Returns:
+            The problem.
+        """
         return Problem(**problem_arguments(path))
 
     def __repr__(self) -> str:
@@ -120,7 +127,14 @@ class Problem:
         return self._convention.arguments(x)
 
     def evaluate(self, x: Rows) -> tuple[Rows, Rows]:
-        """Call the function: f and g as float64 tensors, with their shapes checked."""
+        """Call the function: f and g as float64 tensors, with their shapes checked.
+
+        Args:
+            x: A design per row, in the user's units.
+
+        Returns:
+            f and g, with a row per design.
+        """
         if not callable(self.function):
             raise UsageError("this problem has no Python function; use optimize, or ask and tell")
         each = len(x) if self.vectorised else 1

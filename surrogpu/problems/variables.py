@@ -29,7 +29,14 @@ def finite(what: str, value: Any) -> float:
 
 @dataclass(frozen=True)
 class Real:
-    """Any number from `lower` to `upper`. With `log`, each factor of ten counts alike."""
+    """Any number from `lower` to `upper`. With `log`, each factor of ten counts alike.
+
+    Args:
+        lower: The least value.
+        upper: The greatest.
+        log: Whether each factor of ten counts alike.
+        unit: For sheets and reports.
+    """
 
     kind: ClassVar[str] = "real"
 
@@ -60,7 +67,11 @@ class Real:
 
 @dataclass(frozen=True)
 class Integer(Real):
-    """A whole number from `lower` to `upper`, both included."""
+    """A whole number from `lower` to `upper`, both included.
+
+    Args:
+        lower, upper, log, unit: As for `Real`.
+    """
 
     kind: ClassVar[str] = "integer"
 
@@ -79,7 +90,12 @@ class Integer(Real):
 
 
 class Choice:
-    """One of some options, which have no order: texts, numbers, booleans or None."""
+    """One of some options, which have no order: texts, numbers, booleans or None.
+
+    Args:
+        options: Up to 256, which must differ.
+        unit: For sheets and reports.
+    """
 
     kind: ClassVar[str] = "choice"
     lower, log = 0.0, False

@@ -154,7 +154,7 @@ def _models(result: Decisions, run: int) -> Section:
     ]
     return (
         "Surrogates",
-        "Estimates by Kriging models of the evaluations. Trust an output's importances only as far "
+        "Estimates by Gaussian processes of the evaluations. Trust an output's importances only as far "
         "as its R² is near 1.",
         [study_plots.importance(models.importance()), *checks],
         [Table("Accuracy, by tenfold cross-validation", ["output", "R²", "RMS error"], rows)],

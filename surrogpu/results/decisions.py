@@ -33,7 +33,14 @@ class Decisions(Evaluations):
 
     @one_thread()
     def knee(self, run: int = 0) -> dict[str, Any]:
-        """The design at which the front bulges most, or the most balanced one if it does not."""
+        """The design at which the front bulges most, or the most balanced one if it does not.
+
+        Args:
+            run: Its index in this result, from 0.
+
+        Returns:
+            Its variables and outputs, by name.
+        """
         rows, f = self._some_candidates(run, {})
         return self._chosen(int(rows[trade_offs.knee(f)]), run)
 
@@ -48,6 +55,13 @@ class Decisions(Evaluations):
 
         Weights are by objective, each scaled to its range on the front; left out, they are equal.
         Limits, such as {"mass": "<= 3"}, may be on any numeric variable or output.
+
+        Args:
+            weights, limits: See above.
+            run: Its index in this result, from 0.
+
+        Returns:
+            Its variables and outputs, by name.
         """
         rows, f = self._some_candidates(run, limits or {})
         return self._chosen(int(rows[trade_offs.compromise(self.schema, f, weights)]), run)
@@ -58,6 +72,12 @@ class Decisions(Evaluations):
 
         On a noisy problem all three go by the surrogate's estimates. Beside each measured output, a
         design then has `<name>_estimate` and `<name>_estimate_std`.
+
+        Args:
+            run: Its index in this result, from 0.
+
+        Returns:
+            Each one's variables and outputs, by name.
         """
         return {row: self._chosen(row, run) for row in self._candidates(run, {})[0].tolist()}
 
@@ -107,7 +127,14 @@ class Decisions(Evaluations):
 
     @one_thread()
     def surrogate(self, run: int = 0) -> SurrogateAnalysis:
-        """Kriging models of every output, fitted to a run's evaluations."""
+        """The model of `auto` for every output, fitted to a run's evaluations.
+
+        Args:
+            run: Its index in this result, from 0.
+
+        Returns:
+            What answers `predict`, `accuracy` and `importance`.
+        """
         if ("models", run) not in self._by_run:
             rows = self._modelled(run)
             x, f, g = (part[run, rows] for part in (self.x, self.f, self.g))
@@ -136,6 +163,12 @@ class Decisions(Evaluations):
         """For a noisy problem: the evaluated designs that the surrogate puts on the front.
 
         The outputs are its estimates, each with a `<name>_std`, and not measurements.
+
+        Args:
+            run: Its index in this result, from 0.
+
+        Returns:
+            A DataFrame, by evaluation.
         """
         schema, (f, g, estimates) = self.schema, self._estimates(run)
         feasible = (self.status[run] == Status.OK) & schema.within_limits(f, g)

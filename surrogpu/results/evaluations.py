@@ -139,7 +139,15 @@ class Evaluations:
 
     @one_thread()
     def front(self, run: int = 0, at: int | None = None) -> Front:
-        """The best designs among a run's first `at` evaluations, or among all."""
+        """The best designs among a run's first `at` evaluations, or among all.
+
+        Args:
+            run: Its index in this result, from 0.
+            at: A count of evaluations.
+
+        Returns:
+            Their `x`, `f`, `g` and `evaluation`.
+        """
         self._check_run(run)
         if at is not None and at < 0:
             raise UsageError(f"at must be a count of evaluations, not {at}")
@@ -151,7 +159,15 @@ class Evaluations:
         return front
 
     def design(self, evaluation: int, run: int = 0) -> dict[str, Any]:
-        """One evaluation's variables, outputs and extras, by name."""
+        """One evaluation's variables, outputs and extras, by name.
+
+        Args:
+            evaluation: Its place in the run.
+            run: Its index in this result, from 0.
+
+        Returns:
+            A dict.
+        """
         schema, place = self.schema, (run, evaluation)
         return (
             schema.designs(self.x[place].unsqueeze(0))[0]
@@ -166,6 +182,12 @@ class Evaluations:
 
         `reference` is a point for "hypervolume", and a front for "igd", "igd_plus", "gd" and
         "epsilon", in the objectives' own signs.
+
+        Args:
+            name, reference, at: See above.
+
+        Returns:
+            A value per run, or per run and count.
         """
         reference = torch.as_tensor(reference, dtype=torch.float64)
         if reference.shape[-1:] == self.f.shape[-1:]:
@@ -176,7 +198,11 @@ class Evaluations:
 
     @one_thread()
     def to_frame(self) -> pandas.DataFrame:
-        """A row per evaluation, with the columns of the stored files and a column per extra."""
+        """A row per evaluation, with the columns of the stored files and a column per extra.
+
+        Returns:
+            A pandas DataFrame.
+        """
         layout, places = Layout(self.manifest), torch.ones_like(self.status).nonzero(as_tuple=True)
         table = layout.table(Stored(self.records, self.causes, {}), *places)
         frame: pandas.DataFrame = table.drop_columns(layout.own("extras")).to_pandas()

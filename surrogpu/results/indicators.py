@@ -28,34 +28,80 @@ NAMES = ("hypervolume", "igd", "igd_plus", "gd", "epsilon")
 
 
 def hypervolume(f: Points, reference: Any, valid: Valid = None, at: Counts = None) -> Tensor:
-    """The volume that the points dominate, up to a reference point."""
+    """The volume that the points dominate, up to a reference point.
+
+    Args:
+        f, reference, valid, at: As for `indicator`.
+
+    Returns:
+        A value per run, or per run and count.
+    """
     return indicator("hypervolume", f, reference, valid, at)
 
 
 def igd(f: Points, front: Any, valid: Valid = None, at: Counts = None) -> Tensor:
-    """Mean distance from the reference front to the nearest point."""
+    """Mean distance from the reference front to the nearest point.
+
+    Args:
+        f, front, valid, at: As for `indicator`, with a front as the reference.
+
+    Returns:
+        A value per run, or per run and count.
+    """
     return indicator("igd", f, front, valid, at)
 
 
 def igd_plus(f: Points, front: Any, valid: Valid = None, at: Counts = None) -> Tensor:
-    """IGD that counts only the objectives in which a point is worse (Ishibuchi et al., 2015)."""
+    """IGD that counts only the objectives in which a point is worse (Ishibuchi et al., 2015).
+
+    Args:
+        f, front, valid, at: As for `indicator`, with a front as the reference.
+
+    Returns:
+        A value per run, or per run and count.
+    """
     return indicator("igd_plus", f, front, valid, at)
 
 
 def gd(f: Points, front: Any, valid: Valid = None, at: Counts = None) -> Tensor:
-    """Mean distance from the non-dominated points to the reference front."""
+    """Mean distance from the non-dominated points to the reference front.
+
+    Args:
+        f, front, valid, at: As for `indicator`, with a front as the reference.
+
+    Returns:
+        A value per run, or per run and count.
+    """
     return indicator("gd", f, front, valid, at)
 
 
 def epsilon(f: Points, front: Any, valid: Valid = None, at: Counts = None) -> Tensor:
-    """The least shift in all objectives after which the points weakly dominate the front."""
+    """The least shift in all objectives after which the points weakly dominate the front.
+
+    Args:
+        f, front, valid, at: As for `indicator`, with a front as the reference.
+
+    Returns:
+        A value per run, or per run and count.
+    """
     return indicator("epsilon", f, front, valid, at)
 
 
 def indicator(
     name: str, f: Points, reference: Any, valid: Valid = None, at: Counts = None
 ) -> Tensor:
-    """Any of the indicators, by name."""
+    """Any of the indicators, by name.
+
+    Args:
+        name: One of `NAMES`.
+        f: Objectives, minimised: runs x points x objectives.
+        reference: A point for the hypervolume, and otherwise a front with a point per row.
+        valid: Which points count. By default all.
+        at: Counts of first points to score, if not all.
+
+    Returns:
+        A value per run, or per run and count.
+    """
     if name not in NAMES:
         raise unknown("indicator", name, NAMES)
     if f.ndim != 3:

@@ -161,7 +161,14 @@ def _scores(described: dict[str, Any], fronts: list[np.ndarray]) -> list[float]:
 
 @one_thread()
 def merge(*directories: str | Path | list[str | Path]) -> Merged:
-    """The runs in these directories and all below them. A run that is found twice counts once."""
+    """The runs in these directories and all below them. A run that is found twice counts once.
+
+    Args:
+        *directories: Paths, or lists of them.
+
+    Returns:
+        A DataFrame of `runs`, and the `troubles` that were found.
+    """
     listed = [
         each for given in directories for each in (given if isinstance(given, list) else [given])
     ]

@@ -172,6 +172,9 @@ def sweep(
         directory: Each batch is saved in a folder of it.
         **options: Those of `optimize`, with `runs` per setting; `samples`, the size of a Sobol
             sample in place of the grid; `shards` and `shard`, to do only one part of the runs.
+
+    Returns:
+        A pair for each setting, in the grid's order.
     """
     problem = as_problem(problem)
     algorithm = algorithm if isinstance(algorithm, Algorithm) else algorithms.get(algorithm)

@@ -93,15 +93,18 @@ class Saved:
                 # Nothing was recorded yet, so whatever the old function left behind need not stand.
                 for mark in unread_marks(self.work):
                     mark.unlink()
-                self._set_aside((status == Status.PENDING).T.flatten().nonzero().flatten().tolist())
+                pending = (status == Status.PENDING).T.flatten().nonzero().flatten().tolist()
+                self._set_aside(pending)
+                # A function that dies at once may still have written to a file that it names.
+                for identity in pending * any(not name.startswith("the file ") for name in changed):
+                    note_deaths(self.work / str(identity), 0)
         entries = watch.entries(None if changed else self.manifest["fingerprint"])
         self.manifest = cast("Manifest", {**self.manifest, **entries})
 
     def _set_aside(self, ids: Iterable[int]) -> None:
         for identity in ids if self.work and self.work.exists() else ():
             assert self.work
-            set_aside(place := self.work / str(identity))
-            note_deaths(place, 0)
+            set_aside(self.work / str(identity))
 
     def _writer(self) -> "Recorder | None":
         if self._recorder and not self._recorder.is_open:

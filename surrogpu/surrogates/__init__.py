@@ -13,7 +13,7 @@ from surrogpu.surrogates.gp.process import AdditiveGP, GaussianProcess, Kriging
 from surrogpu.surrogates.gp.warps import LogWarp
 from surrogpu.surrogates.network import Network
 from surrogpu.surrogates.rbf import RBF
-from surrogpu.surrogates.svr import SVR, SVRModel
+from surrogpu.surrogates.svr import SVR
 
 __all__ = [
     "RBF",
@@ -29,7 +29,6 @@ __all__ = [
     "Model",
     "Network",
     "Noise",
-    "SVRModel",
     "ScikitLearn",
     "Stationary",
     "Surrogate",

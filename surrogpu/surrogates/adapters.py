@@ -98,6 +98,9 @@ class GPyTorchSurrogate(Adapter):
     """A user's own model. `build(x, y)` returns a fitted GPyTorch or BoTorch model of one output.
 
     x is (points, variables) in the unit cube and y is (points, 1), both float64.
+
+    Args:
+        build: It is called for each run and output.
     """
 
     kind: ClassVar[str] = "gpytorch"
@@ -129,6 +132,10 @@ class ScikitLearn(Adapter):
     """A scikit-learn regressor, or the name of its class such as "sklearn.svm.NuSVR".
 
     It is cloned for each run and output, with `parameters` set on it.
+
+    Args:
+        regressor: The object, or that name.
+        parameters: For its `set_params`.
     """
 
     kind: ClassVar[str] = "sklearn"

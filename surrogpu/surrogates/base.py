@@ -36,7 +36,13 @@ def random_folds(key: Key, points: int, folds: int) -> Folds:
 
 
 class Data(NamedTuple):
-    """Training data, in float64. Invalid rows hold zeros."""
+    """Training data, in float64. Invalid rows hold zeros.
+
+    Args:
+        x: The designs.
+        y: Their outputs.
+        valid: Which rows count.
+    """
 
     x: Float[Tensor, "runs points variables"]
     y: Float[Tensor, "runs points outputs"]
@@ -85,6 +91,16 @@ class Surrogate(Settings):
 
         Rows that are not valid, or not finite, are left out. `memory` is an earlier model's, fitted
         on the first of these rows. `key` drives any randomness.
+
+        Args:
+            x: The designs.
+            y: Their outputs.
+            valid: Which rows count. By default all.
+            memory: See above.
+            key: A key per run.
+
+        Returns:
+            The fitted model.
         """
         x, y = (v if isinstance(v, Tensor) else torch.as_tensor(v) for v in (x, y))
         if x.ndim != 3 or y.ndim != 3 or x.shape[:2] != y.shape[:2] or not x.numel() * y.numel():

@@ -82,7 +82,14 @@ class NetworkModel(NamedTuple):
 
 
 class Network(Surrogate):
-    """Two SiLU layers of `hidden` units for all outputs, trained on from the last fit's weights."""
+    """Two SiLU layers of `hidden` units for all outputs, trained on from the last fit's weights.
+
+    Args:
+        hidden: Units in each layer.
+        training_steps: Of Adam, in each fit.
+        minibatch: Rows in a step.
+        learning_rate: For all but the last fifth of the steps.
+    """
 
     kind: ClassVar[str] = "network"
 

@@ -40,7 +40,11 @@ class RBFModel(NamedTuple):
 
 
 class RBF(Surrogate):
-    """SciPy's `RBFInterpolator(kernel="cubic")`, batched. `smoothing` lets it bear repeated rows."""
+    """SciPy's `RBFInterpolator(kernel="cubic")`, batched. `smoothing` lets it bear repeated rows.
+
+    Args:
+        smoothing: Added to the kernel's diagonal.
+    """
 
     kind: ClassVar[str] = "rbf"
     most_points: ClassVar[int | None] = 10_000

@@ -71,6 +71,13 @@ class SVR(Surrogate):
 
     `round_gamma` takes "scale" to the nearest eighth of an octave, within 4.5%. It then stays put
     from most fits to the next, and the old rows' kernel sums need not be made again.
+
+    Args:
+        C: The weight of errors.
+        epsilon: The error that is free, in the outputs' units.
+        gamma: Of the RBF kernel.
+        round_gamma: Take "scale" to an eighth of an octave, so that most refits reuse their kernel sums.
+        tolerance: Of the optimality conditions.
     """
 
     kind: ClassVar[str] = "svr"

@@ -67,6 +67,8 @@ def test_text_is_read_as_it_was_meant(text, values):
         ("x,y\n1,40%\n2,35\n", "may mean 40 or 0.4"),
         ('x,y,note\n1,5,"bent\n2,6,fine\n3,7,3" pipe\n', "quote opens on line 2"),
         ("x,y\nl2,O.5\n2,5\n", "row 2: x is 'l2'"),
+        ("x,y,note\n1,4,\n2,5,3,\n", "row 3 has more cells"),
+        ("sample,x,y\na,1,4\nb,3,6\nAverage,2,5\n", "labelled Average"),
         ("x,y,status\n1,4,ok\n2,0,running\n", "'running' does not say"),
     ],
 )
@@ -119,3 +121,13 @@ def test_markers_and_missing_values_are_failures():
     optimizer.tell(optimizer.ask(2).ids, [{"f1": pd.NA}, {"f1": 1}])
     optimizer.tell(optimizer.ask(2).ids, pd.array([pd.NA, 2], "Int64").astype(object))
     assert optimizer.result().status.tolist() == [[2, 1, 2, 1]]
+
+
+@pytest.mark.parametrize(
+    ("unit", "heading"),
+    [("°C", "y (ºC)"), ("°C", "y [degC]"), ("°C", "Y / °C"), ("µL", "y (ul)"), ("%", "y %")],
+)
+def test_a_unit_may_be_spelt_otherwise(unit, heading):
+    assert read(f"x,{heading}\n1,5\n", unit) == [5]
+    with pytest.raises(UsageError, match="in MPa"):
+        read("x,y [MPa]\n1,5\n", "mPa")

@@ -25,6 +25,8 @@ def from_text(text):
     [
         ("007, 12, 0x1F", ["007", "12", "0x1F"]),
         ("3.9, 3.10, 3.11", ["3.9", "3.10", "3.11"]),
+        ("3.9, 3.10", ["3.9", "3.10"]),
+        ("0.5, 0.10", [0.5, 0.1]),
         ("0.05, 0.10, 1e-3", [0.05, 0.1, 0.001]),
         ("2024-01-02, no, 16", ["2024-01-02", "no", 16]),
     ],
@@ -103,3 +105,12 @@ def test_botorchs_noise_and_absent_parts():
     assert (
         Problem(variables=[(0, 1)], objectives=1, constraints=None, require=None).constraints == 0
     )
+
+
+def test_a_rule_takes_names_that_python_does_not():
+    variables = {"lambda": (0, 1), "flow rate": (0, 1), "mode": Choice(["flow rate", "b"])}
+    problem = Problem(
+        variables=variables, objectives=1, require="lambda + flow rate <= 1 and mode == 'flow rate'"
+    )
+    x = torch.tensor([[0.5, 0.4, 0], [0.5, 0.6, 0], [0.5, 0.4, 1]], dtype=torch.float64)
+    assert (problem.excess(x) == 0).tolist() == [True, False, False]

@@ -8,8 +8,10 @@ import pytest
 import torch
 
 import surrogpu
+from surrogpu.data.records import Status, Stored
 from surrogpu.errors import UsageError
 from surrogpu.storage.store import Store
+from surrogpu.storage.tables import Layout
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 PROBLEM = surrogpu.Problem(variables=[(-1, 1), (5, 9), (0, 1)], objectives=2, constraints=1)
@@ -53,7 +55,7 @@ def test_pandas_opens_it_in_one_line_and_nothing_is_pickled(tmp_path):
         pq.read_schema(next((tmp_path / "out/evaluations.parquet").iterdir())).metadata[
             b"surrogpu_format"
         ]
-        == b"2"
+        == b"3"
     )
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "manifest.json",
@@ -118,3 +120,49 @@ def test_other_folders_and_newer_formats_are_refused(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(UsageError, match="upgrade surrogpu"):
         surrogpu.load(tmp_path)
+
+
+def test_the_table_has_room_for_absent_variables_partial_results_errors_and_cost():
+    variables = {"a": (0, 1), "n": surrogpu.Integer(1, 9), "kind": surrogpu.Choice(["x", None])}
+    problem = surrogpu.Problem(variables=variables, objectives={"cost": "min", "y": "max"})
+    with surrogpu.Optimizer(problem, "random", budget=9, directory="out") as optimizer:
+        optimizer.ask(4)
+    result = optimizer.result()
+    result.x[0].fill_diagonal_(torch.nan)
+    result.f[0, 1, 0], result.status[0, 3] = 5, Status.CANCELLED
+    stored = Stored(result.records._replace(sem=result.f / 10, cost=result.x[..., :1] * 60), {}, {})
+    (store := Store(Path("out"))).write_manifest(result.manifest)
+    store.reset_journal(
+        Layout(result.manifest).table(stored, torch.zeros(4).long(), torch.arange(4))
+    )
+    with surrogpu.Optimizer(problem, "random", budget=9, directory="out") as optimizer:
+        assert_same(optimizer.result(), stored)
+        optimizer.ask(1)
+    frame = surrogpu.load("out").to_frame()
+    assert frame.status.tolist() == ["pending"] * 3 + ["cancelled", "pending"]
+    assert frame[[*variables]].isna().sum().tolist() == [1, 1, 1]
+    assert frame[["cost", "cost_sem"]].iloc[1].tolist() == [5, 0.5]
+
+
+# Written by 0.3.0 on `bnh` and `zdt1`, with a budget of 8.
+@pytest.mark.parametrize(
+    ("name", "problem", "settings"),
+    [
+        ("auto", "bnh", {"initial": 5}),
+        (
+            "tr_nsga2",
+            "bnh",
+            {"trend": "linear", "nugget": 1e-5, "correlation": "matern32", "generations": 3},
+        ),
+        ("parego", "zdt1", {"directions": 7, "fit_steps": 3, "generations": 3}),
+    ],
+)
+def test_the_settings_of_format_2_find_their_parts(name, problem, settings):
+    shutil.copytree(Path(__file__).parent / "by_0_3_0" / name, "old")
+    before, problem = surrogpu.load("old"), surrogpu.problems.get(problem)
+    with pytest.raises(UsageError, match="another job"):
+        surrogpu.optimize(problem, name, budget=10, directory="old")
+    result = surrogpu.optimize(problem, budget=10, directory="old")
+    assert result.manifest["algorithm"] == surrogpu.algorithms.get(name, **settings).describe()
+    assert torch.equal(result.f[:, :8], before.f)
+    assert result.f.shape[1] == 10

@@ -126,3 +126,21 @@ def test_a_withdrawn_result_leaves_the_population():
             return optimizer.ask(6).x
 
     assert torch.equal(next_designs(-5, "a"), next_designs(5, "b"))
+
+
+def test_rows_without_ids_are_the_results_of_the_designs_that_they_match(sheet):
+    assert tell(sheet.drop(columns="id")[::-1]) == {"entered": 3}
+    assert stored("y") == [1, 2, 3]
+
+
+def test_a_correction_elsewhere_does_not_make_a_new_row_a_typo(sheet):
+    own = pd.DataFrame([START[0] | {"salt": salt, "y": 0} for salt in (4, 7)])
+    tell(pd.concat([sheet, own[:1]]))
+    assert tell(pd.concat([sheet.assign(y=[9, 2, 3]), own[1:]]), correct=True)["imported"] == 1
+    assert stored("salt")[3:] == [4, 7]
+
+
+def test_a_status_among_told_outputs_marks_a_failure(sheet):
+    with study() as optimizer:
+        optimizer.tell([0, 1], pd.DataFrame({"y": [0, 3], "status": ["FAIL", "ok"]}))
+    assert surrogpu.load("out").causes == {(0, 0): "FAIL"}

@@ -140,6 +140,7 @@ from concurrent.futures import ThreadPoolExecutor
 from surrogpu import Problem, optimize
 
 def function(x):
+    print(x, file=open("calls.txt", "a"), flush=True)
     if (torch.as_tensor(x) == 0.5).any():
         os._exit(9)
     time.sleep(0.2)
@@ -148,8 +149,8 @@ def function(x):
 def job():
     problem = Problem(function, variables=[(0, 1)], objectives=1, vectorised=sys.argv[1] != "single")
     executor = ThreadPoolExecutor(3) if sys.argv[1] == "threads" else None
-    result = optimize(problem, "random", budget=3, start=[[0.25], [0.5], [0.75]], directory="out", executor=executor)
-    print(result.status.tolist(), result.causes[0, 1], flush=True)
+    result = optimize(problem, "random", budget=3, start=[[0.5], [0.25], [0.75]], directory="out", executor=executor)
+    print(result.status.tolist(), result.causes[0, 0], flush=True)
 
 for _ in range(7):
     if not os.fork():
@@ -164,7 +165,7 @@ for _ in range(7):
 def test_the_design_that_takes_the_driver_with_it_fails_and_no_other(mode):
     Path("job.py").write_text(CRASHING)
     printed = subprocess.check_output([sys.executable, "job.py", mode], text=True)
-    assert printed == "[[1, 2, 1]] its process crashed or was killed 3 times\n"
+    assert printed == "[[2, 1, 1]] its process crashed or was killed 3 times\n"
 
 
 @pytest.mark.parametrize("where", ["problem", "optimize", "executor"])
@@ -203,3 +204,12 @@ def test_what_a_schedulers_signal_spoils_is_not_the_designs_fault(handler):
         assert run(function).status.tolist() == [[1] * 3]
     finally:
         assert signal.signal(signal.SIGUSR2, usual) is handler
+
+
+def test_a_parse_that_gave_wrong_numbers_is_corrected_from_the_folders():
+    run(solver(lambda folder: {"y": 1000 * good(folder)["y"]}))
+    with pytest.raises(UsageError, match="correct=True"):
+        run(solver(good))
+    run(solver(good), correct=True)
+    assert surrogpu.load("out").f.flatten().tolist() == [0.25, 0.5, 0.75]
+    assert paid() == 3

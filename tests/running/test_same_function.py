@@ -217,3 +217,13 @@ def test_a_directory_of_0_3_0_resumes_with_a_problem_of_a_newer_library():
     result = optimize(get_problem("zdt1", n_var=3), budget=20, runs=2, directory="out")
     assert torch.equal(result.f[:, :14], before.f)
     assert result.f.isfinite().all()
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_a_dict_that_takes_in_the_design_still_counts(load, workers):
+    text = "P = {'load': @@, 'x': 0}\ndef f(d):\n P.update(d)\n return P['load'] * P['x']"
+    run(function := load(text, "2.0"), 1, workers=workers)
+    function({"x": 0.75})
+    run(function, 2)
+    with pytest.raises(UsageError, match=r"P\['load'\]"):
+        run(load(text, "3.25"), 3)

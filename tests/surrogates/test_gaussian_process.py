@@ -166,7 +166,7 @@ def test_the_gradient_matches_finite_differences(data, rand, process):
 
 @pytest.mark.parametrize("correlation", CORRELATIONS)
 def test_our_kernels_fit_as_gpytorchs_do_through_autograd(data, monkeypatch, correlation):
-    monkeypatch.setattr(GPyTorchKernel, "searches", 1)
+    monkeypatch.setattr(GPyTorchKernel, "first_step", 1.0)
     x, y, query = data
     x = (x - x.mean(1, keepdim=True)) / x.std(1, keepdim=True)
     options = {

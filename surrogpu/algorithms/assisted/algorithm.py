@@ -88,6 +88,15 @@ class Assisted(Planner):
     Without `initial`, the first design is a population for a search from the parents. Otherwise it
     is 100 points as in Roy et al. (2019). Designs
     that differ by less than `resolution` of every range count as one.
+
+    Args:
+        targets: What is modelled.
+        surrogate: Any `Surrogate`.
+        search: How the predictions are searched.
+        infill: Which candidates are evaluated.
+        initial: The size of the first design.
+        design: Its kind: "latin", "sobol" or "uniform".
+        resolution: See above.
     """
 
     kind: ClassVar[str] = "assisted"

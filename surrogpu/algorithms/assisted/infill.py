@@ -74,6 +74,9 @@ class BestPerDirection(Infill):
 
     Their MATLAB code lets one candidate win several directions, or draws them at random; their
     Python port, followed here, does neither. Batches of any size take the directions in turn.
+
+    Args:
+        directions: The most reference directions.
     """
 
     kind: ClassVar[str] = "best_per_direction"

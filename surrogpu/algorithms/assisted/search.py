@@ -59,6 +59,11 @@ class FreshSearch(Search):
     The best evaluated designs, up to `elites` of them, take the first places in it. From three
     objectives on, `many_objective_evolution` takes over if there is one. The real-coded GA solves
     one problem at a time, so it searches once per column.
+
+    Args:
+        evolution: Such as `NSGA2()`, or its name.
+        generations: Of each search.
+        elites, snapshots, many_objective_evolution: See above.
     """
 
     kind: ClassVar[str] = "fresh"
@@ -104,6 +109,10 @@ class ParentSearch(Search):
     """Starts from a population kept on true values, and offers the offspring of all generations.
 
     Lines 7 to 16 of Algorithm 1 in Yagoubi and Bederina (2023); `generations` is their N_iter.
+
+    Args:
+        evolution: Such as `NSGA2()`, or its name.
+        generations: On the surrogates, in each round.
     """
 
     kind: ClassVar[str] = "parents"
@@ -168,6 +177,13 @@ class AdaptiveSearch(ParentSearch):
     margin. (A rank correlation stays high long after the surrogate has stopped helping, because bad
     mutants are easy to rank.) The record starts at 1 and is smoothed by `memory`. N_iter rises from 1
     at `useless_below` to `generations` at `trusted_above`.
+
+    Args:
+        evolution: As for `ParentSearch`.
+        generations: The most that N_iter becomes.
+        useless_below: The share of the predicted lead that came true, at which N_iter is 1.
+        trusted_above: That at which it is `generations`.
+        memory: The weight of earlier rounds in that share.
     """
 
     kind: ClassVar[str] = "adaptive_parents"

@@ -39,6 +39,11 @@ class Switching(Planner):
 
     A simultaneous framework plans its whole epoch at once, and hands it out in batches. A generative
     one plans each batch afresh. With one of those among the frameworks, the default batch is 1.
+
+    Args:
+        frameworks: `Assisted` algorithms, by name.
+        folds: Of the cross-validation.
+        significance: Of the rank-sum test that finds the ties.
     """
 
     kind: ClassVar[str] = "switching"

@@ -47,6 +47,12 @@ class ShrinkingRadius(RegionRule):
     """The slides' fixed schedule: R_prox <= distance to the nearest evaluated design <= R_trust.
 
     The factors are the slides'; the floor on R_trust is from the authors' code.
+
+    Args:
+        initial_radius: R_trust at first, in diagonals of the cube.
+        shrink: Its factor after each epoch.
+        proximity: R_prox, as a share of it.
+        smallest_radius: Its floor.
     """
 
     kind: ClassVar[str] = "schedule"
@@ -90,6 +96,15 @@ class AdaptiveRadii(RegionRule):
     between feasible designs, and PI_CV between infeasible ones. Left out, the indicator is PI_HV
     up to four objectives. A framework that predicts no objectives always gets PI_ASF.
     The constants are from the authors' code: c1, c2, r1, r2 on the slides.
+
+    Args:
+        indicator: See above.
+        initial_radius: Of a new ball, in diagonals of the cube.
+        largest_radius: The most that one grows to.
+        shrink: The factor for a ratio under `shrink_below`.
+        grow: The factor for a ratio over `grow_above`.
+        shrink_below, grow_above: Those two ratios.
+        neighbours: The nearest balls that a new design updates.
     """
 
     kind: ClassVar[str] = "adaptive"
@@ -215,7 +230,12 @@ class AdaptiveRadii(RegionRule):
 
 
 class TrustRegion(Algorithm):
-    """An assisted algorithm whose search is held to a trust region."""
+    """An assisted algorithm whose search is held to a trust region.
+
+    Args:
+        inner: An `Assisted`, `Switching` or `Bayesian` algorithm.
+        region: `AdaptiveRadii` or `ShrinkingRadius`.
+    """
 
     kind: ClassVar[str] = "trust_region"
 

@@ -46,7 +46,11 @@ def best_rows(context: Context, count: int) -> Int64[Tensor, "runs count"]:
 
 
 class Maximiser(Settings):
-    """A search. A batch of more than `most_picks` is searched in parts, with the earlier ones pending."""
+    """A search. A batch of more than `most_picks` is searched in parts, with the earlier ones pending.
+
+    Args:
+        most_picks: The designs of one search.
+    """
 
     most_picks: Count
 

@@ -61,6 +61,10 @@ class NSGA3(Decomposition):
     """Deb and Jain (2014), with their feasibility tournament.
 
     The ideal and extreme points are those of the current candidates, not of all generations.
+
+    Args:
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
+            `Evolution`.
     """
 
     kind: ClassVar[str] = "nsga3"
@@ -112,6 +116,12 @@ class RVEA(Decomposition):
 
     Its population shrinks when vectors are empty. Here the survivors are repeated to fill it, which
     leaves mating as it was.
+
+    Args:
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
+            `Evolution`.
+        penalty_rate: How fast the angle's penalty grows: the paper's alpha.
+        adaptation_period: The share of the search between adaptations of the vectors.
     """
 
     kind: ClassVar[str] = "rvea"
@@ -182,6 +192,13 @@ class MOEAD(Decomposition):
     A whole brood is bred before any replacement, so that it can be evaluated as a batch. Results may
     come in any order, so an offspring competes around the subproblem that suits it best (global
     replacement: Wang et al., 2016).
+
+    Args:
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
+            `Evolution`.
+        neighbourhood: The subproblems that are near each one.
+        local_mating: The chance that parents come from those.
+        replacements: The most members that one offspring replaces.
     """
 
     kind: ClassVar[str] = "moead"

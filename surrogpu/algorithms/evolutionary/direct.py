@@ -31,7 +31,11 @@ class RandomSearch(Algorithm):
 
 
 class Direct(Algorithm):
-    """An evolutionary algorithm on true values."""
+    """An evolutionary algorithm on true values.
+
+    Args:
+        evolution: Such as `NSGA2()`, or its name.
+    """
 
     kind: ClassVar[str] = "direct"
     uses_models: ClassVar[bool] = False

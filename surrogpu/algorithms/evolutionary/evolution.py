@@ -95,7 +95,15 @@ class Scorer(NamedTuple):
 
 
 class Evolution(Settings):
-    """Variation and survival. Without a `population`, it is max(100, 10 x variables)."""
+    """Variation and survival. Without a `population`, it is max(100, 10 x variables).
+
+    Args:
+        population: Its members.
+        crossover_probability: The chance that a pair crosses, by bounded SBX.
+        crossover_eta: Its distribution index.
+        mutation_probability: The chance that a variable mutates. By default 1 / variables.
+        mutation_eta: The distribution index of that polynomial mutation.
+    """
 
     columns: ClassVar[Columns] = "objectives"
     fewest_objectives: ClassVar[int] = 1
@@ -181,7 +189,12 @@ class Evolution(Settings):
 
 
 class NSGA2(Evolution):
-    """Deb, Pratap, Agarwal and Meyarivan (2002), with jMetalPy's standard settings."""
+    """Deb, Pratap, Agarwal and Meyarivan (2002), with jMetalPy's standard settings.
+
+    Args:
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
+            `Evolution`.
+    """
 
     kind: ClassVar[str] = "nsga2"
 

@@ -36,7 +36,12 @@ class Genetic(Evolution):
 
 
 class RealCodedGA(Genetic):
-    """Minimises one column. Each child meets one parent, and the better of the two survives."""
+    """Minimises one column. Each child meets one parent, and the better of the two survives.
+
+    Args:
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
+            `Evolution`.
+    """
 
     kind: ClassVar[str] = "rga"
 
@@ -67,7 +72,12 @@ class RealCodedGA(Genetic):
 
 
 class MultiModalGA(Genetic):
-    """Minimises all columns at once: every column's best survives, then every second best, and so on."""
+    """Minimises all columns at once: every column's best survives, then every second best, and so on.
+
+    Args:
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
+            `Evolution`.
+    """
 
     kind: ClassVar[str] = "mm_rga"
 
@@ -98,7 +108,12 @@ def niche_order(candidates: Scored) -> Tensor:
 
 
 class NichedGA(Genetic):
-    """Minimises one value within each of many niches. Survival cycles over the niches."""
+    """Minimises one value within each of many niches. Survival cycles over the niches.
+
+    Args:
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
+            `Evolution`.
+    """
 
     kind: ClassVar[str] = "niched_rga"
     columns: ClassVar[Columns] = "niched"

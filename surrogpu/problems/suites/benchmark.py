@@ -46,6 +46,14 @@ class Benchmark(Problem):
 
     `optimal` gives objective vectors that include the whole front densely; dominated ones may be
     among them. `targets` replaces the default of `reference_targets`.
+
+    Args:
+        function: From a tensor of designs to f, or to (f, g).
+        bounds: A pair for each variable.
+        optimal: Gives designs that cover the Pareto set.
+        objectives: Their number.
+        constraints: Their number.
+        targets: Gives the reference directions' points on the front, if those are known.
     """
 
     cheap = True

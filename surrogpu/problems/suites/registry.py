@@ -27,12 +27,24 @@ BUILDERS: dict[str, Callable[..., Benchmark]] = {
 
 
 def names() -> list[str]:
-    """The built-in problems."""
+    """The built-in problems.
+
+    Returns:
+        Their names.
+    """
     return list(BUILDERS)
 
 
 def get(name: str, **options: Any) -> Benchmark:
-    """A built-in problem, such as `get("dtlz2", variables=7, objectives=3)`."""
+    """A built-in problem, such as `get("dtlz2", variables=7, objectives=3)`.
+
+    Args:
+        name: One of `names()`.
+        **options: Those that it has, such as `variables`.
+
+    Returns:
+        The problem, with its true front.
+    """
     if not isinstance(name, str) or name not in BUILDERS:
         raise unknown("problem", name, BUILDERS)
     parameters = inspect.signature(BUILDERS[name]).parameters

@@ -39,8 +39,8 @@ class GPyTorchKernel(Kernel):
 
     kind: ClassVar[str] = "gpytorch"
     capturable: ClassVar[bool] = False
-    # Raw parameters may differ widely in scale, and the stiffest then ends a search early.
-    searches: ClassVar[int] = 3
+    # A raw parameter may be stiff, as a period is: a long step would leave its basin.
+    first_step: ClassVar[float] = 0.01
 
     gpytorch_kernel: Any
 

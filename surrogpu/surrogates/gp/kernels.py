@@ -67,8 +67,8 @@ class Kernel(Settings):
     has_backward: ClassVar[bool] = False
     # Whether it keeps to the device, so that it can replay in a CUDA graph.
     capturable: ClassVar[bool] = True
-    # Quasi-Newton searches in a fit, each from the last one's end.
-    searches: ClassVar[int] = 1
+    # The length of a fit's first step, whose square also scales its tolerance.
+    first_step: ClassVar[float] = 1.0
 
     @classmethod
     def coerce(cls, role: str, value: object) -> Self:

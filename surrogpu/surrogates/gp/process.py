@@ -174,9 +174,10 @@ class GaussianProcess(Surrogate):
             start = take(
                 torch.stack(tries, 1), values.argmin(1, keepdim=True) * due.unsqueeze(1)
             ).squeeze(1)
-        for _ in range(self.kernel.searches):
-            start = minimise(objective, start, (low, high), due, self.fit_steps, tolerance)
-        return start
+        step = self.kernel.first_step
+        return minimise(
+            objective, start, (low, high), due, self.fit_steps, tolerance * step**2, step
+        )
 
 
 @lru_cache(maxsize=64)
@@ -206,7 +207,9 @@ def as_model(posterior: Posterior) -> "GaussianProcessModel":
 class AdditiveGP(GaussianProcess):
     """The model of `auto`: splines plus a Matérn kernel, on warped outputs.
 
-    It takes the arguments of `GaussianProcess`.
+    Args:
+        kernel, mean, warp, noise, shared, fit_steps, fit_tolerance, refit_growth, late_refit_growth: As
+            for `GaussianProcess`.
     """
 
     kind: ClassVar[str] = "additive_gp"
@@ -224,7 +227,9 @@ class AdditiveGP(GaussianProcess):
 class Kriging(GaussianProcess):
     """Universal Kriging: a stationary kernel and a polynomial trend.
 
-    It takes the arguments of `GaussianProcess`, whose defaults it has.
+    Args:
+        kernel, mean, warp, noise, shared, fit_steps, fit_tolerance, refit_growth, late_refit_growth: As
+            for `GaussianProcess`.
     """
 
     kind: ClassVar[str] = "kriging"
