@@ -49,7 +49,7 @@ def note_finished(folder: Path, settings: dict[str, Any]) -> None:
 
 
 @cache
-def _watch(file: str) -> FunctionWatch:
+def _watch(file: Path) -> FunctionWatch:
     return FunctionWatch(Problem.from_yaml(file))
 
 
@@ -60,7 +60,9 @@ def is_finished(folder: Path, settings: dict[str, Any]) -> bool:
         file = (settings.get("problem") or {}).get("file")
         for store in (Store(folder / name) for name in noted["results"]):
             store.check_files()
-            if file and _watch(file).changes_since(store.read_manifest()):
+            if file and _watch(Path(file).expanduser().absolute()).changes_since(
+                store.read_manifest()
+            ):
                 return False
         return bool(noted["digest"] == _digest(settings))
     return False

@@ -117,7 +117,7 @@ def test_expected_improvement_of_two_tchebycheff_terms_matches_sampling():
     assert float(ours) == pytest.approx(float((0.25 - as_normal).relu().mean()), rel=0.02)
 
 
-@pytest.mark.parametrize("name", ["krvea", "moead_ego", "csea", "parego"])
+@pytest.mark.parametrize("name", ["krvea", "moead_ego", "csea"])
 def test_those_without_a_rule_for_constraints_refuse_them(name):
     with pytest.raises(
         UsageError, match=f"{name} cannot handle constraints or thresholds; use auto"

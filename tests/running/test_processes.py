@@ -185,7 +185,9 @@ def test_a_resume_takes_up_the_other_processes_states(spread, quick):
 
 
 SCRIPT = """
-import psutil, surrogpu
+import psutil, signal, surrogpu
+# A background job inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 def report(result):
     print(*(child.pid for child in psutil.Process().children(True)), flush=True)
 surrogpu.optimize(surrogpu.problems.get("zdt1"), "auto", budget=400, runs=16, cores=2, callback=report, directory="out")

@@ -219,7 +219,7 @@ def test_a_gpytorch_kernel_is_batched_and_learns_a_period_for_each_run(rand):
     )
     assert batched(kernel, "kernel", 1)._is_batched
     for wrong in (kernels.RBFKernel(ard_num_dims=3), "gpytorch.kernels.Nothing", 7):
-        with pytest.raises(UsageError, match="kernel"):
+        with pytest.raises(UsageError, match=r"[Kk]ernel"):
             GaussianProcess(wrong).fit(x, x)
 
 

@@ -116,6 +116,10 @@ class AcquisitionFunction(Settings):
             lambda mean, deviation: self.forward(mean, deviation, context), mean, deviation
         )
 
+    def has_backward(self) -> bool:
+        """Whether that is in closed form."""
+        return type(self).with_backward is not AcquisitionFunction.with_backward and self.is_ours()
+
     def modelled(self, task: Task, archive: Archive, key: Key) -> Archive:
         """The archive with the objectives that are to be modelled. By default, the problem's."""
         return archive

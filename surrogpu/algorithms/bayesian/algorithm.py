@@ -105,7 +105,8 @@ class Bayesian(Planner):
     ) -> tuple[Designs, Prediction, BayesianState]:
         """See `Planner`."""
         known, most = archive, self.maximiser.most_picks
-        with torch.inference_mode(False):
+        # Autograd needs ordinary tensors, on which every small operation costs an eighth more.
+        with torch.inference_mode(self.model.has_backward() and self.acquisition.has_backward()):
             for done in range(0, count, most):
                 criterion, memories = self._criterion(task, state, known, region, fork(key, done))
                 x, carried = self._designs(

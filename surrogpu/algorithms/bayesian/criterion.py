@@ -69,6 +69,11 @@ class Criterion:
         """The acquisition function's context once these designs are in the batch."""
         return self.acquisition.with_picks(self._prepared, picks, turns)
 
+    @cached_property
+    def without_picks(self) -> Any:
+        """That context for the first design of a batch."""
+        return self.with_picks(self.context.y[:, None, :0, : self.context.objectives], [0])
+
     def as_picks(self, mean: Rows) -> Float[Tensor, "runs points objectives"]:
         """The predicted objectives, or NaN for a design that is predicted infeasible."""
         f, g = self.context.posterior.warp.inverse(mean).tensor_split([self.context.objectives], 2)

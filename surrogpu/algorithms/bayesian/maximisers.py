@@ -135,11 +135,11 @@ class GreedyRefinement(Maximiser):
     ) -> Designs:
         """Each start after a climb in its reals, with the other picks in the batch."""
         task, count = criterion.context.task, picks.shape[1]
-        own = torch.eye(count, dtype=torch.bool, device=picks.device).unsqueeze(2)
-        given = criterion.with_picks(
-            torch.where(own, torch.nan, picks.unsqueeze(1)), [*range(count)]
-        )
-        stride = per_run(self.first_step, starts.device, 3)
+        given, stride = criterion.without_picks, per_run(self.first_step, starts.device, 3)
+        if count > 1:
+            own = torch.eye(count, dtype=torch.bool, device=picks.device).unsqueeze(2)
+            others = torch.where(own, torch.nan, picks.unsqueeze(1))
+            given = criterion.with_picks(others, [*range(count)])
 
         def objective(blur: Columns, flat: Tensor) -> tuple[Tensor, Tensor]:
             values, gradient = criterion.with_gradient(
@@ -173,7 +173,9 @@ def _greedy(criterion: Criterion, pool: Designs, count: int, groups: int) -> tup
     group, picks, rows = torch.arange(groups, device=pool.device), expected[:, :0], []
     explained = variance.unsqueeze(3)[..., :0]
     for turn in range(count):
-        given = criterion.with_picks(picks.unsqueeze(1), [turn])
+        given = (
+            criterion.with_picks(picks.unsqueeze(1), [turn]) if turn else criterion.without_picks
+        )
         values = (
             criterion.of_outputs(prediction.mean, variance, given).nan_to_num(_FORBIDDEN) + base
         )
@@ -210,8 +212,7 @@ class GeneticSearch(Maximiser):
         self, criterion: Criterion, carried: Designs, count: int, key: Key
     ) -> tuple[Designs, Designs]:
         """Nothing is carried."""
-        context, archive = criterion.context, criterion.archive
-        given = criterion.with_picks(context.y[:, None, :0, : context.objectives], [0])
+        context, archive, given = criterion.context, criterion.archive, criterion.without_picks
 
         def score(x: Designs) -> Scored:
             loss = -criterion(x, given).nan_to_num(_FORBIDDEN, neginf=_FORBIDDEN)

@@ -82,6 +82,7 @@ def option_in(choice: Choice, cell: Any) -> int:
         lambda option: str(option) == str(cell),
         lambda option: plain_text(option) == text,
         lambda option: plain_text(option).casefold() == text.casefold(),
+        lambda option: not isinstance(option, bool) and numbers(option) & numbers(cell),
         lambda option: numbers(option) & numbers(cell),
         lambda option: (
             isinstance(option, float)

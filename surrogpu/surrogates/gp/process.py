@@ -69,6 +69,10 @@ class GaussianProcess(Surrogate):
         """Outside modules may read values back."""
         return self.kernel.capturable and isinstance(self.mean, Polynomial)
 
+    def has_backward(self) -> bool:
+        """Whether neither its fit nor its posterior needs autograd."""
+        return self.kernel.has_backward and self.mean == Polynomial() and not self.shared
+
     if TYPE_CHECKING:
 
         def fit(self, *arguments: Any, **keywords: Any) -> GaussianProcessModel: ...  # noqa: D102
