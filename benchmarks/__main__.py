@@ -28,6 +28,7 @@ HEADLINES = [
     "cores",
     "workers",
     "sweeps",
+    "gradients",
 ]
 SUITES = SURVEY + HEADLINES
 PEERS = [
