@@ -23,6 +23,8 @@ _MOST_ROWS = 1000
 _MOST_WORK = 8 * 1000**3
 _FOLDS = 10
 _SAMPLES = 1024
+# Over all variables: each has pairs of its own, and a pair costs more with every variable.
+_MOST_PAIRS = 2**16
 
 
 class SurrogateAnalysis:
@@ -90,8 +92,10 @@ class SurrogateAnalysis:
             space.snap(uniform(fork(self._key, name), _SAMPLES, space.dimensions)) for name in "ab"
         )
         base, owners = self._posterior.median(first)[0], torch.tensor(space.owners)
+        pairs = _MOST_PAIRS // len(self.schema.variables)
+        first, second = first[:, :pairs], second[:, :pairs]
         changes = [
-            (self._posterior.median(torch.where(owners == index, second, first))[0] - base)
+            (self._posterior.median(torch.where(owners == index, second, first))[0] - base[:pairs])
             .square()
             .mean(0)
             for index in range(len(self.schema.variables))

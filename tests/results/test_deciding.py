@@ -9,6 +9,8 @@ from playwright.sync_api import sync_playwright
 import surrogpu
 from surrogpu import Choice, Objective, Optimizer, Problem, Real
 from surrogpu.errors import UsageError
+from surrogpu.results.analysis import SurrogateAnalysis
+from surrogpu.surrogates.gp.posterior import Posterior
 
 MARKUP = "</script><img src=x onerror=window.hacked=1><b>&amp;"
 
@@ -95,6 +97,17 @@ def test_what_if(result):
     assert [estimate.cost, estimate.gain] == pytest.approx([0.33**2, 3.3], rel=0.01)
     assert (models.accuracy().r2 > 0.99).all()
     assert models.importance().gain.tolist() == pytest.approx([1, 0], abs=0.1)
+
+
+def test_importances_of_many_variables_cost_no_more_predictions_than_of_few(rand, monkeypatch):
+    x = rand(60, 200)
+    schema = Problem(variables=[(0, 1)] * 200, objectives=1).schema
+    models = SurrogateAnalysis(schema, x, 3 * x[:, 7:8] + x[:, 90:91], x[:, :0], noisy=False)
+    sizes, median = [], Posterior.median
+    monkeypatch.setattr(Posterior, "median", lambda *a: sizes.append(a[1].shape[1]) or median(*a))
+    shares = models.importance().iloc[:, 0]
+    assert shares.iloc[[7, 90]].tolist() == pytest.approx([0.9, 0.1], rel=0.3)
+    assert sum(sizes) <= 65 * 1024
 
 
 def test_the_hypervolume_over_time_rises_to_one(result):
