@@ -94,7 +94,16 @@ def rand():
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
+    """The modules that a test writes there are forgotten after it."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    before = set(sys.modules)
+    yield
+    for name in sys.modules.keys() - before:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(
+            str(tmp_path)
+        ):
+            del sys.modules[name]
 
 
 @pytest.fixture
