@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -135,7 +136,9 @@ class Runner:
         """Until the budget is spent or the job is stopped. Whatever has finished is saved."""
         optimizer = self._optimizer
         self._prepare(correct)
-        with Interrupts() as interrupts:
+        # With none of the user's code to call, the thread count need not be put back in each round.
+        is_all_ours = self._problem.cheap and not self._policy.callback
+        with Interrupts() as interrupts, one_thread() if is_all_ours else nullcontext():
             try:
                 self._enqueue(optimizer.pending())
                 while self._step(interrupts):

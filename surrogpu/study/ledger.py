@@ -196,7 +196,8 @@ class Ledger:
 
     def _is_news(self, before_round: int, oldest: int) -> Bool[Tensor, "runs recent"]:
         known_from = self.records.known_from[:, oldest : self.starts[before_round]]
-        return (known_from > self._last_proposal(before_round)) & (known_from <= before_round)
+        is_later = known_from > self._last_proposal(before_round)
+        return is_later if before_round == self.rounds else is_later & (known_from <= before_round)
 
     def _first_news(self, before_round: int) -> int:
         news = self._is_news(before_round, 0).any(0).nonzero()
