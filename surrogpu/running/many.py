@@ -80,8 +80,11 @@ class Schedule(NamedTuple):
             self._run_here()
             for future in tqdm(as_completed(futures), "jobs", len(futures), unit="job"):
                 future.result()
-        finally:
+        except BaseException:
             pool.shutdown(kill_workers=True)
+            raise
+        # A killed process would leave its semaphores behind, with a warning.
+        pool.shutdown()
 
     def _run_here(self) -> None:
         for order in self.here:
