@@ -110,7 +110,7 @@ def kriging_fit(visit: Visit) -> Iterator[Row]:
 
 
 def device_choice(visit: Visit) -> Iterator[Row]:
-    """Both devices on jobs near the line, for the estimates in surrogpu/running/placement.py."""
+    """Both devices on jobs near the line, for the estimates in surrogpu/study/placement.py."""
     for name, budget in (("nsga2", 5000), ("svr_nsga2", 500), ("tr_nsga2", 200), ("auto", 50)):
         for runs in (1, max(2, 64 // visit.shrink)):
             visit.job(name, runs=runs)(budget=budget // 5)
