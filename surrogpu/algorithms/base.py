@@ -193,6 +193,16 @@ class Algorithm(Settings):
         """Which of `origins` gave each of the `count` designs that were just proposed."""
         return 0
 
+    def noted(self) -> list[str]:
+        """Names for the numbers that are stored with each design that it proposes."""
+        return []
+
+    def notes(
+        self, task: Task, state: State, archive: Archive, x: Designs
+    ) -> Float[Tensor, "runs points notes"]:
+        """Those numbers, for the designs that were just proposed."""
+        return x.new_empty(*x.shape[:2], 0)
+
     def effort(self, task: Task, batch: int) -> Effort:
         """Of a round halfway through the budget. By default, that of a typical search on models."""
         if self.uses_models:

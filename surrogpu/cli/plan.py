@@ -8,7 +8,7 @@ from surrogpu import algorithms, problems
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import UsageError, unknown
 from surrogpu.reports.papers import SCORINGS
-from surrogpu.study.compatibility import check_directory, usual_algorithm
+from surrogpu.study.compatibility import algorithm_for, check_directory
 from surrogpu.study.job import Job, Options
 
 _BUDGET = 500
@@ -96,10 +96,9 @@ def plan(config: dict[str, Any]) -> list[Entry]:
             settings = {key: value for key, value in wishes.items() if key in known} | settings
             listed = config["problems"] or config["algorithms"]
             named = listed or config.get("algorithm")
-            job = Job.plan(
-                problem, algorithms.get(**settings) if named else usual_algorithm(root), options
-            )
             directory = root / problem_label / label if listed else root
+            algorithm = algorithm_for(directory, algorithms.get(**settings) if named else None)
+            job = Job.plan(problem, algorithm, options)
             check_directory(directory, job.manifest())
             entries.append(Entry(problem_label, label if named else job.name, job, directory))
     if not entries:

@@ -35,7 +35,7 @@ class Records(NamedTuple):
     """One row per proposed design, in the user's units and in the order proposed.
 
     NaN stands for a variable that is absent from the design, and for an output that is not known,
-    whatever the row's status. `sem` and `cost` have no columns in a table that has no such values.
+    whatever the row's status. The last three have no columns in a table that has no such values.
     """
 
     x: Float[Tensor, "runs evaluations variables"]
@@ -51,18 +51,20 @@ class Records(NamedTuple):
     # The standard errors of f and g, and what the evaluation has cost.
     sem: Float[Tensor, "runs evaluations errors"]
     cost: Float[Tensor, "runs evaluations costs"]
+    # What the algorithm noted as it proposed the design, under the manifest's `notes`.
+    notes: Float[Tensor, "runs evaluations notes"]
 
     @classmethod
     def allocate(
         cls, runs: int, evaluations: int, widths: Sequence[int], device: torch.device | str
     ) -> "Records":
-        """Room for these widths of x, f, g, sem and cost, not yet written and so not yet paged in."""
+        """Room for these widths of x, f, g, sem, cost and notes, not yet written and so not yet paged in."""
 
         def room(dtype: str, *width: int) -> Tensor:
             return empty((runs, evaluations, *width), dtype, device)
 
-        x, f, g, sem, cost = (room("float64", width) for width in widths)
-        return cls(x, f, g, room("int8"), room("int32"), room("int32"), room("int8"), sem, cost)
+        x, f, g, *optional = (room("float64", width) for width in widths)
+        return cls(x, f, g, room("int8"), room("int32"), room("int32"), room("int8"), *optional)
 
     @property
     def widths(self) -> list[int]:

@@ -19,6 +19,7 @@ from surrogpu.ops.selection import tournament
 _WORTH_PICKING_OUT = 20_000
 
 type Setting = Float[Tensor, "#runs 1 1"] | float
+type Crossover = tuple[Setting, Setting] | tuple[Setting, Setting, bool]
 
 
 def _room(x: Tensor, direction: Tensor) -> Tensor:
@@ -32,6 +33,7 @@ def simulated_binary_crossover(
     mating: Float[Tensor, "runs pairs 1"],
     draws: Float[Tensor, "runs pairs variables"],
     eta: Setting,
+    clipped: bool = False,
 ) -> Float[Tensor, "runs children variables"]:
     """The first parents' children, then the second parents'. `mating` is 1 for pairs that cross.
 
@@ -44,6 +46,8 @@ def simulated_binary_crossover(
         mating: For each pair, 1 or 0.
         draws: A uniform number for each pair and variable.
         eta: The distribution index.
+        clipped: Whether a child that would leave the cube lands on its face. If not, the
+            distribution is cut off there.
 
     Returns:
         Twice as many children as there are pairs.
@@ -60,6 +64,7 @@ def simulated_binary_crossover(
     sides = torch.stack([side, -side])
     slack = _room(middle, sides).div_(half_gap.clamp(min=1e-30)).clamp_(min=1)
     mass_outside = slack.log2_().mul_(-1 - eta).clamp_(min=-60).exp2_()
+    mass_outside = mass_outside.zero_() if clipped else mass_outside
     quantile = mass_outside.neg_().add_(2).mul_(magnitude.frac()).sub_(1)
     spread = quantile.abs().neg_().add_(1).log2_().mul_(quantile.sign()).div_(-1 - eta).exp2_()
     from_middle = spread.mul_(sides).mul_(half_gap)
@@ -114,7 +119,7 @@ def breed(
     x: Float[Tensor, "runs points variables"],
     survival_key: Real[Tensor, "runs points"],
     count: int,
-    crossover: tuple[Setting, Setting],
+    crossover: Crossover,
     mutation: tuple[Setting, Setting],
 ) -> Float[Tensor, "runs count variables"]:
     """Offspring by tournament, crossover and mutation, each set by (probability, eta).
@@ -124,7 +129,7 @@ def breed(
         x: The parents, in the unit cube.
         survival_key: Each parent's. Lower is better.
         count: Offspring per run.
-        crossover: The chance that a pair crosses, and the distribution index.
+        crossover: The chance that a pair crosses, the distribution index and, optionally, `clipped`.
         mutation: The chance that a variable mutates, and the distribution index.
 
     Returns:
@@ -141,7 +146,7 @@ def breed(
 def mate(
     key: Key,
     parents: Float[Tensor, "runs children variables"],
-    crossover: tuple[Setting, Setting],
+    crossover: Crossover,
     mutation: tuple[Setting, Setting],
 ) -> Float[Tensor, "runs children variables"]:
     """`breed` for parents that are already chosen: the first half with the second."""
@@ -154,7 +159,7 @@ def mate(
 def vary(
     parents: Float[Tensor, "runs children variables"],
     draws: Float[Tensor, "runs draws"],
-    crossover: tuple[Setting, Setting],
+    crossover: Crossover,
     mutation: tuple[Setting, Setting],
 ) -> Float[Tensor, "runs children variables"]:
     """Cross the first half of `parents` with the second, and mutate. A pair uses 1 + 3d draws."""
@@ -163,6 +168,6 @@ def vary(
     gate, crossing, mutating = draws.tensor_split([pairs, pairs * (1 + variables)], 1)
     mating = (gate.unsqueeze(2) < crossover[0]).float()
     children = simulated_binary_crossover(
-        first, second, mating, crossing.view(first.shape), crossover[1]
+        first, second, mating, crossing.view(first.shape), *crossover[1:]
     )
     return polynomial_mutation(children, mutating.view(parents.shape), *mutation)

@@ -27,10 +27,11 @@ class Round(NamedTuple):
 
 
 class Proposals(NamedTuple):
-    """Designs in the user's units, and which of the algorithm's `origins` gave each."""
+    """Designs in the user's units, which of the algorithm's `origins` gave each, and its notes on them."""
 
     x: Float[Tensor, "runs designs variables"]
     origin: Int8[Tensor, "runs designs"]
+    notes: Float[Tensor, "runs designs notes"]
 
 
 def common[Tree](parts: Sequence[Tree]) -> Tree:
@@ -99,7 +100,8 @@ class Share:
                 x = self._repaired(x, own.x, key, spread=False)
                 origin = x.new_zeros(x.shape[:2], dtype=torch.int8)
                 origin += algorithm.origin(state, x.shape[1]) if x.shape[1] else 0
-                found.append(Proposals(self.task.space.decode(x), origin))
+                notes = algorithm.notes(self.task, state, own, x)
+                found.append(Proposals(self.task.space.decode(x), origin, notes))
         self.states = {seen: self.states[seen], round_.number + 1: states}
         return found
 

@@ -18,6 +18,7 @@ from surrogpu import problems
 from surrogpu.data.sheets.cells import as_cell
 from surrogpu.problems import Benchmark
 from surrogpu.reports import plots
+from surrogpu.reports.radii import radii_figures
 from surrogpu.results import indicators
 from surrogpu.results.decisions import Decisions
 from surrogpu.results.statistics import (
@@ -164,6 +165,7 @@ def _figures(comparison: Comparison) -> list[plots.Figure]:
         }
         title = f"{name}, median run ({run + result.manifest['first_run']})"
         figures.append(plots.fronts(title, comparison.problem.reference_front(), stages))
+        figures += radii_figures(name, result)
     return [
         plots.curves("Convergence", f"IGD+ to {_CURVE_FRONT} points", at.tolist(), bands, log=True),
         *figures,

@@ -14,6 +14,7 @@ from surrogpu.data.records import Status
 from surrogpu.ops.random import normal, run_keys
 from surrogpu.reports import plots, study_plots
 from surrogpu.reports.comparison import HYPERVOLUME_REFERENCE, Table
+from surrogpu.reports.radii import radii_figures
 from surrogpu.reports.report import write_page
 from surrogpu.reports.study_plots import Designs, shown
 from surrogpu.results import indicators
@@ -147,6 +148,7 @@ def _models(result: Decisions, run: int) -> Section:
     if result.measured(run).sum() < FEWEST_ROWS:
         return "Surrogates", f"These need {FEWEST_ROWS} successful evaluations.", [], []
     models, schema = result.surrogate(run), result.schema
+    radii = radii_figures(result.manifest["name"], result, slice(run, run + 1))
     rows = [[schema.label(n), *map(shown, v)] for n, *v in models.accuracy().itertuples()]
     checks = [
         study_plots.held_out(schema.label(name), models.measured[:, i], models.held_out[:, i])
@@ -156,7 +158,7 @@ def _models(result: Decisions, run: int) -> Section:
         "Surrogates",
         "Estimates by Gaussian processes of the evaluations. Trust an output's importances only as far "
         "as its R² is near 1.",
-        [study_plots.importance(models.importance()), *checks],
+        [study_plots.importance(models.importance()), *checks, *radii],
         [Table("Accuracy, by tenfold cross-validation", ["output", "R²", "RMS error"], rows)],
     )
 

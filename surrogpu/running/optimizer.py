@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from surrogpu.algorithms import Algorithm
-from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.backend.isolation import one_thread
 from surrogpu.data.as_told import echoed
 from surrogpu.data.imports import starting_designs
@@ -26,7 +25,7 @@ from surrogpu.problems import Problem
 from surrogpu.problems.returns import Outputs, read_outputs
 from surrogpu.result import Result
 from surrogpu.running.proposer import Proposer
-from surrogpu.study.compatibility import usual_algorithm
+from surrogpu.study.compatibility import algorithm_for
 from surrogpu.study.corrections import designs_as_made, import_rows, unused_starts
 from surrogpu.study.job import USUAL, Job, Options
 from surrogpu.study.study import Study
@@ -83,10 +82,8 @@ class Optimizer:
     ) -> None:
         given = locals()
         options = Options(**{name: given[name] for name in Options.model_fields})
-        if algorithm is None:
-            algorithm = DEFAULT if directory is None else usual_algorithm(directory)
         with one_thread():
-            self.job = job = Job.plan(problem, algorithm, options)
+            self.job = job = Job.plan(problem, algorithm_for(directory, algorithm), options)
             starts = starting_designs(job.problem, start)
             imports = None if warm_start is None else read_imports(job.problem, warm_start)
             if imports:

@@ -98,9 +98,9 @@ class Proposer:
             if is_short:
                 return
         if ledger.size < stop:
-            x, origin = self._current_team().propose(ledger, stop - ledger.size)
+            x, origin, notes = self._current_team().propose(ledger, stop - ledger.size)
             if x.shape[1]:
-                study.add_round(x, PROPOSED, origin)
+                study.add_round(x, PROPOSED, origin, notes)
                 self.team.note_entered(ledger.rounds)
 
     def _current_team(self) -> Team:

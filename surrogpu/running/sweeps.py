@@ -19,7 +19,7 @@ from surrogpu.problems import Choice, Problem, as_problem
 from surrogpu.result import Result
 from surrogpu.running.optimize import optimize
 from surrogpu.settings import Count, Settings, Whole
-from surrogpu.study.compatibility import check_directory
+from surrogpu.study.compatibility import algorithm_for, check_directory
 from surrogpu.study.job import Job, Options
 
 MOST_SETTINGS = 100_000
@@ -131,10 +131,13 @@ def checked_batches(
     general = {name: options[name] for name in options.keys() & Options.model_fields}
     planned = batches(algorithm, settings, split)
     for batch in planned:
-        job = Job.plan(problem, batch.algorithm, Options(**general | batch.options))
+        folder = None if directory is None else Path(directory, batch.folder).expanduser()
+        job = Job.plan(
+            problem, algorithm_for(folder, batch.algorithm), Options(**general | batch.options)
+        )
         try:
-            if directory is not None:
-                check_directory(Path(directory, batch.folder).expanduser(), job.manifest())
+            if folder:
+                check_directory(folder, job.manifest())
         except OtherJob:
             raise UsageError(
                 f"{directory} holds another sweep; repeat it to resume, or run further values, or "

@@ -38,6 +38,7 @@ class Manifest(TypedDict):
     fingerprint: Fingerprint
     algorithm: dict[str, Any]
     origins: list[str]
+    notes: list[str]
     batch_size: int
     budget: int
     # The initial design follows this, so that a larger budget later leaves it alone.

@@ -30,10 +30,12 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _in_parts(described: Any) -> Any:
-    """Until format 3, Kriging and `auto` had no parts, and `parego` was an assisted algorithm."""
+    """Until format 3, Kriging and `auto` had no parts, `parego` was assisted, and no SBX clipped."""
     if not isinstance(described, dict):
         return described
     own = {name: _in_parts(value) for name, value in described.items()}
+    if "crossover_eta" in own:
+        own["crossover_bounds"] = "truncate"
     if own.get("kind") == "kriging":
         for role, (kind, names) in _KRIGING_PARTS.items():
             own[role] = {"kind": kind} | {
@@ -54,7 +56,7 @@ def _in_parts(described: Any) -> Any:
 
 def _from_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
     return (
-        {"fingerprint": {}, "replaced": []}
+        {"fingerprint": {}, "replaced": [], "notes": []}
         | manifest
         | {"algorithm": _in_parts(manifest["algorithm"])}
     )

@@ -47,7 +47,8 @@ class Layout:
         self._origins = _GIVEN_ORIGINS | dict(enumerate(manifest["origins"]))
         self._taken = {*self.schema.variables, *self.schema.outputs}
         outputs = [*self.schema.objectives, *self.schema.constraints]
-        self._optional = [self.own(f"{name}_sem") for name in outputs], [self.own("cost")]
+        optional = [f"{name}_sem" for name in outputs], ["cost"], manifest["notes"]
+        self._optional = [list(map(self.own, names)) for names in optional]
 
     def own(self, name: str) -> str:
         """One of our columns, which gives way to a variable or an output of the same name."""
@@ -93,7 +94,7 @@ class Layout:
                 values[name] = variable.values(column)
         values |= zip(schema.objectives, rows.f.T.contiguous().numpy(), strict=True)
         values |= zip(schema.constraints, rows.g.T.contiguous().numpy(), strict=True)
-        for names, part in zip(self._optional, (rows.sem, rows.cost), strict=True):
+        for names, part in zip(self._optional, rows[-3:], strict=True):
             values |= zip(names, part.T.contiguous().numpy(), strict=False)
         after = {
             "status": _labels(status, _STATUS_NAMES),
@@ -116,8 +117,8 @@ class Layout:
         groups = [list(schema.variables), list(schema.objectives), list(schema.constraints)]
         groups += [
             names * any(names[0] in batch.column_names for batch in batches)
-            for names in self._optional
-        ]
+            for names in self._optional[:2]
+        ] + self._optional[2:]
         stored = Stored(
             Records.allocate(self.manifest["runs"], size, [*map(len, groups)], "cpu"), {}, {}
         )
@@ -126,7 +127,7 @@ class Layout:
         records.round.fill_(-1)
         for batch in batches:
             where = self.places(batch)
-            for part, names in zip((*records[:3], records.sem, records.cost), groups, strict=True):
+            for part, names in zip(records[:3] + records[-3:], groups, strict=True):
                 if names:
                     part.numpy()[where] = np.stack([self._numbers(batch, n) for n in names], 1)
             records.round.numpy()[where] = batch[own("round")].to_numpy()

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from surrogpu import algorithms
-from surrogpu.algorithms import Algorithm
+from surrogpu.algorithms import Algorithm, TrustRegion
 from surrogpu.algorithms.recipes import DEFAULT
 from surrogpu.errors import OtherJob, UsageError
+from surrogpu.settings import Settings
 from surrogpu.storage.manifest import Manifest
 from surrogpu.storage.store import Store
+from surrogpu.version import __version__
 
 _MUST_MATCH = ("problem", "algorithm", "batch_size", "runs", "seed", "first_run", "streams")
 
@@ -71,35 +73,64 @@ def check_directory(directory: Path, manifest: Manifest) -> Manifest:
         "fingerprint": stored["fingerprint"],
         "environments": environments,
         "replaced": stored["replaced"],
+        "notes": stored["notes"],
     }
 
 
-def _changes(stored: dict[str, Any], usual: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The settings that turn one described algorithm into another, or a step towards it."""
-    for key in stored.keys() & usual.keys() - {"kind"}:
-        if not (isinstance(stored[key], dict) and isinstance(usual[key], dict)):
-            yield from [(key, stored[key])] if stored[key] != usual[key] else []
-        elif stored[key].get("kind") != usual[key].get("kind"):
-            yield key, stored[key].get("kind")
-        else:
-            yield from _changes(stored[key], usual[key])
+def _as_stored(own: Any, usual: Any, stored: Any) -> Any:
+    """A setting or a part, with the stored values wherever it has the usual ones."""
+    if isinstance(own, dict) and isinstance(usual, dict) and isinstance(stored, dict):
+        return {key: _as_stored(own[key], usual.get(key), stored.get(key)) for key in own}
+    if not (isinstance(own, Settings) and isinstance(stored, dict)):
+        return stored if own == usual else own
+    values = dict(own)
+    for name, value in own:
+        if name not in stored or type(own) is not type(usual):
+            continue
+        default, kept = getattr(usual, name), stored[name]
+        if isinstance(kept, dict) and "kind" in kept and kept["kind"] != _kind(value):
+            if value != default:
+                continue
+            value = default = getattr(type(own)(**values | {name: kept["kind"]}), name)
+        values[name] = _as_stored(value, default, kept)
+    return type(own)(**values)
 
 
-def usual_algorithm(directory: str | os.PathLike[str]) -> Algorithm:
-    """For a call that names none: the one that the directory was begun with, or else the default."""
-    store = Store(Path(directory).expanduser())
-    if not store.manifest_path.exists():
-        return algorithms.get(DEFAULT)
+def _kind(part: Any) -> str | None:
+    return part.describe()["kind"] if isinstance(part, Settings) else None
+
+
+def algorithm_for(
+    directory: str | os.PathLike[str] | None, wanted: str | Algorithm | None
+) -> Algorithm:
+    """The algorithm that a call means, given what the directory was begun with.
+
+    A call that names none goes on with that. If another release began it, the settings that the call
+    leaves at their defaults are the stored ones too, since the defaults may have changed.
+    """
+    named = (
+        wanted
+        if isinstance(wanted, Algorithm)
+        else algorithms.get(DEFAULT if wanted is None else wanted)
+    )
+    if (
+        directory is None
+        or not (store := Store(Path(directory).expanduser())).manifest_path.exists()
+    ):
+        return named
     manifest = store.read_manifest()
+    name, stored = manifest["name"], manifest["algorithm"]
+    is_older = manifest["environments"][0]["versions"]["surrogpu"] != __version__
+    if wanted is not None and not (is_older and named.name == name):
+        return named
     try:
-        algorithm = algorithms.get(manifest["name"])
-        # A part that is swapped has settings of its own.
-        for _ in range(4):
-            algorithm = algorithm.replace(
-                **dict(_changes(manifest["algorithm"], algorithm.describe()))
-            )
+        usual = algorithms.get(name)
+        if stored["kind"] == TrustRegion.kind != usual.kind:
+            usual = algorithms.get(name, region="adaptive")
+        return _as_stored(usual if wanted is None else named, usual, stored)
     except UsageError:
+        if wanted is not None:
+            return named
         raise UsageError(
-            f"{directory} was begun with a {manifest['name']} of your own making; pass that algorithm again"
+            f"{directory} was begun with a {name} of your own making; pass that algorithm again"
         ) from None
-    return algorithm

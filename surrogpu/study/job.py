@@ -137,6 +137,7 @@ class Job:
             "fingerprint": {},
             "algorithm": self.algorithm.describe(),
             "origins": ["initial design", *self.algorithm.origins()],
+            "notes": self.algorithm.noted(),
             "batch_size": self.batch_size,
             "budget": self.options.budget,
             "runs": self.options.runs,

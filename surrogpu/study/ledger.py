@@ -30,7 +30,11 @@ class Ledger:
         size = stored.records.x.shape[1] if stored else 0
         imported = int((stored.records.origin[0] == IMPORTED).sum()) if stored else 0
         capacity = max(job.task.budget + imported, size)
-        widths = stored.records.widths if stored else [*problem.schema.widths, 0, 0]
+        widths = (
+            stored.records.widths
+            if stored
+            else [*problem.schema.widths, 0, 0, len(job.algorithm.noted())]
+        )
         self.records = Records.allocate(runs, capacity, widths, job.device)
         sizes = job.task.variables, job.task.objectives, job.task.constraints
         schema = problem.schema
@@ -112,7 +116,11 @@ class Ledger:
             self._images["g"][where] = schema.violations(records.f[where], records.g[where])
 
     def add(
-        self, x: Float[Tensor, "#runs designs variables"], kind: int, origin: Tensor | int = 0
+        self,
+        x: Float[Tensor, "#runs designs variables"],
+        kind: int,
+        origin: Tensor | int = 0,
+        notes: Float[Tensor, "runs designs notes"] | None = None,
     ) -> Where:
         """Enter a round of designs, in the user's units, as pending. Their origin is kind + origin."""
         rows = slice(self.size, self.size + x.shape[1])
@@ -125,11 +133,13 @@ class Ledger:
         records.x[:, rows] = x
         self._encode(rows)
         blanks = {"status": Status.PENDING, "round": self.rounds, "known_from": -1}
-        for name in ("f", "g", "sem", "cost", *blanks):
+        for name in ("f", "g", "sem", "cost", "notes", *blanks):
             if (part := getattr(records, name)).numel():
                 part[:, rows].fill_(blanks.get(name, torch.nan))
         self._convert((slice(None), rows))
         records.origin[:, rows] = kind + origin
+        if notes is not None and records.notes.numel():
+            records.notes[:, rows] = notes
         if kind == PROPOSED:
             self._oldest_news = rows.start
         self.counts[kind] += x.shape[1]

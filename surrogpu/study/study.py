@@ -96,10 +96,14 @@ class Study(Saved):
         return Result(records, dict(causes), dict(extras), self.manifest, self.directory)
 
     def add_round(
-        self, x: Float[Tensor, "#runs designs variables"], kind: int, origin: Tensor | int = 0
+        self,
+        x: Float[Tensor, "#runs designs variables"],
+        kind: int,
+        origin: Tensor | int = 0,
+        notes: Float[Tensor, "runs designs notes"] | None = None,
     ) -> None:
         """Designs that are to be evaluated."""
-        where = self.ledger.add(x, kind, origin)
+        where = self.ledger.add(x, kind, origin, notes)
         self._waiting += self._runs * x.shape[1]
         self._journal(where)
 

@@ -20,6 +20,7 @@ from surrogpu.algorithms.assisted.trust_region import Radii
 from surrogpu.algorithms.evolutionary.evolution import Scored
 from surrogpu.errors import UsageError
 from surrogpu.problems.space import Space
+from surrogpu.reports.radii import radii_figures
 
 KEY = ops.run_keys(0, 1)
 TASK = Task(Space([Real(0, 1)]), objectives=2, constraints=1, budget=100)
@@ -156,3 +157,23 @@ def test_a_setting_per_run_gives_each_run_what_it_would_get_alone():
 def test_bad_settings_name_the_fix(settings, message):
     with pytest.raises(UsageError, match=message):
         algorithms.get("tr_nsga2", **settings)
+
+
+def test_the_radii_are_stored_with_the_designs_and_drawn(quick):
+    algorithm = quick("m1_2", region="schedule", initial_radius=0.4, shrink=0.5)
+    problem = surrogpu.problems.get("zdt1", variables=3)
+    for budget in (20, 29):
+        surrogpu.optimize(problem, algorithm, budget=budget, runs=2, batch_size=5, directory="out")
+    result = surrogpu.load("out")
+    radii = result.to_frame().query("run == 1").trust_radius
+    assert radii[:14].isna().all()
+    assert radii[14:].tolist() == [0.4] * 5 + [0.2] * 6 + [0.1] * 4
+    (figure,) = radii_figures("m1_2", result)
+    assert figure["data"][2]["y"][:2] == [0.4, 0.2] and figure["data"][2]["x"][:2] == [14, 19]
+    assert "Trust radii" in result.report().read_text()
+
+
+def test_a_design_is_stored_with_the_radius_of_the_nearest_ball():
+    known = archive([0.1, 0.4, 0.9], [[1.0, 1.0]] * 3, [0, 0, 0])
+    state = Radii(rows([0.3, 0.2, 0.1]), None)
+    assert AdaptiveRadii().radius(TASK, state, known, rows([[0.8], [0.2]])).tolist() == [[0.1, 0.3]]

@@ -41,7 +41,7 @@ def test_svr_generations_beat_plain_nsga2_early(iterations):
 )
 def test_tr_nsga2_finds_the_front_without_repeating_a_design(name, most):
     problem = problems.get(name)
-    result = surrogpu.optimize(problem, budget=289, runs=3)
+    result = surrogpu.optimize(problem, "tr_nsga2", budget=289, runs=3)
     assert result.indicator("igd", problem.reference_targets()).median() < most
     assert all(len(run.unique(dim=0)) == 289 for run in result.x)
 

@@ -157,12 +157,29 @@ def test_the_table_has_room_for_absent_variables_partial_results_errors_and_cost
         ("parego", "zdt1", {"directions": 7, "fit_steps": 3, "generations": 3}),
     ],
 )
-def test_the_settings_of_format_2_find_their_parts(name, problem, settings):
+@pytest.mark.parametrize("named", [False, True])
+def test_the_settings_of_format_2_find_their_parts(name, problem, settings, named):
     shutil.copytree(Path(__file__).parent / "by_0_3_0" / name, "old")
     before, problem = surrogpu.load("old"), surrogpu.problems.get(problem)
     with pytest.raises(UsageError, match="another job"):
-        surrogpu.optimize(problem, name, budget=10, directory="old")
-    result = surrogpu.optimize(problem, budget=10, directory="old")
+        surrogpu.optimize(
+            problem, surrogpu.algorithms.get(name, initial=7), budget=10, directory="old"
+        )
+    result = surrogpu.optimize(problem, name if named else None, budget=10, directory="old")
     assert result.manifest["algorithm"] == surrogpu.algorithms.get(name, **settings).describe()
     assert torch.equal(result.f[:, :8], before.f)
     assert result.f.shape[1] == 10
+
+
+@pytest.mark.parametrize("name", ["tr_nsga2", "gs_asm", "krvea"])
+def test_a_directory_keeps_its_settings_when_a_release_changes_the_defaults(name, monkeypatch):
+    problem, recipes = surrogpu.problems.get("zdt1", variables=3), surrogpu.algorithms.recipes
+    small = {"generations": 2}
+    first = surrogpu.optimize(problem, recipes.get(name, **small), budget=8, directory="out")
+    changed = recipes.get(name, mutation_eta=3, correlation="matern32", warp="log")
+    monkeypatch.setitem(recipes.RECIPES, name, lambda: changed)
+    with pytest.raises(UsageError, match="another job"):
+        surrogpu.optimize(problem, recipes.get(name, **small), budget=9, directory="out")
+    monkeypatch.setattr("surrogpu.study.compatibility.__version__", "99")
+    later = surrogpu.optimize(problem, recipes.get(name, **small), budget=9, directory="out")
+    assert later.manifest["algorithm"] == first.manifest["algorithm"] != changed.describe()

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from typing import ClassVar, Literal, NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
 from surrogpu.algorithms.assisted.algorithm import Planner, Prediction
@@ -14,7 +14,7 @@ from surrogpu.algorithms.regions import Balls, Region, Shell
 from surrogpu.backend.devices import per_run
 from surrogpu.backend.effort import Effort
 from surrogpu.backend.trees import padded, tree_map
-from surrogpu.ops.distances import lift_anchors, squared_distances
+from surrogpu.ops.distances import lift_anchors, lift_points, nearest_anchor, squared_distances
 from surrogpu.ops.hypervolume import hypervolume_gain
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key
@@ -23,6 +23,7 @@ from surrogpu.settings import Count, NonNegative, Positive, Probability, Setting
 
 # Exact hypervolume costs exponentially more with each objective.
 MOST_OBJECTIVES_FOR_HYPERVOLUME = 4
+RADIUS = "trust_radius"
 
 
 class RegionRule(Settings):
@@ -41,6 +42,19 @@ class RegionRule(Settings):
     @abstractmethod
     def remember(self, state: State, prediction: Prediction) -> State:
         """Note what was just proposed."""
+
+    @abstractmethod
+    def radius(
+        self, task: Task, state: State, archive: Archive, x: Designs
+    ) -> Float[Tensor, "#runs #points"]:
+        """The radius under which each of these designs was just proposed."""
+
+
+class Progress(NamedTuple):
+    """The proposals so far, and R_trust."""
+
+    proposed: Int64[Tensor, "runs 1"]
+    radius: Float[Tensor, "runs 1"]
 
 
 class ShrinkingRadius(RegionRule):
@@ -62,24 +76,31 @@ class ShrinkingRadius(RegionRule):
     proximity: Probability = 0.1
     smallest_radius: NonNegative = 0.01
 
-    def start(self, task: Task, key: Key) -> Tensor:
-        """The state is the number of proposals so far."""
-        return key.new_zeros(len(key), 1)
+    def start(self, task: Task, key: Key) -> Progress:
+        """Nothing is proposed yet."""
+        proposed = key.new_zeros(len(key), 1)
+        return Progress(proposed, proposed.double())
 
     def update(
-        self, task: Task, state: Tensor, archive: Archive, epoch: int
-    ) -> tuple[Region, Tensor]:
+        self, task: Task, state: Progress, archive: Archive, epoch: int
+    ) -> tuple[Region, Progress]:
         """The radius shrinks after each epoch."""
         initial, shrink, smallest, proximity = (
-            per_run(setting, state.device, 2)
+            per_run(setting, archive.x.device, 2)
             for setting in (self.initial_radius, self.shrink, self.smallest_radius, self.proximity)
         )
-        trust = (initial * shrink ** (state // epoch)).maximum(smallest) * math.sqrt(task.variables)
-        return Shell(lift_anchors(archive.x, archive.valid), trust * proximity, trust), state
+        radius = (initial * shrink ** (state.proposed // epoch)).maximum(smallest)
+        trust = radius * math.sqrt(task.variables)
+        shell = Shell(lift_anchors(archive.x, archive.valid), trust * proximity, trust)
+        return shell, state._replace(radius=radius)
 
-    def remember(self, state: Tensor, prediction: Prediction) -> Tensor:
+    def remember(self, state: Progress, prediction: Prediction) -> Progress:
         """Count them."""
-        return state + prediction.asf.shape[1]
+        return state._replace(proposed=state.proposed + prediction.asf.shape[1])
+
+    def radius(self, task: Task, state: Progress, archive: Archive, x: Designs) -> Tensor:
+        """R_trust."""
+        return state.radius
 
 
 class Radii(NamedTuple):
@@ -148,6 +169,11 @@ class AdaptiveRadii(RegionRule):
         anchors = lift_anchors(archive.x, archive.valid)
         anchors[:, -1] -= radius.square()
         return Balls(anchors), Radii(radius, prediction)
+
+    def radius(self, task: Task, state: Radii, archive: Archive, x: Designs) -> Tensor:
+        """That of the nearest evaluated design."""
+        nearest = nearest_anchor(lift_points(x), lift_anchors(archive.x, archive.valid))
+        return state.radius.gather(1, nearest) / math.sqrt(task.variables)
 
     def _adapt(
         self,
@@ -281,6 +307,14 @@ class TrustRegion(Algorithm):
     def origin(self, state: tuple[State, State], count: int) -> Tensor | int:
         """The inner algorithm's."""
         return self.inner.origin(state[0], count)
+
+    def noted(self) -> list[str]:
+        """In diagonals of the cube."""
+        return [RADIUS]
+
+    def notes(self, task: Task, state: tuple[State, State], archive: Archive, x: Designs) -> Tensor:
+        """The region's radius at each design."""
+        return self.region.radius(task, state[1], archive, x).expand(x.shape[:2]).unsqueeze(2)
 
     def dense_systems(self, task: Task) -> int:
         """The inner algorithm's."""

@@ -63,8 +63,8 @@ class NSGA3(Decomposition):
     The ideal and extreme points are those of the current candidates, not of all generations.
 
     Args:
-        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
-            `Evolution`.
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta,
+            crossover_bounds: As for `Evolution`.
     """
 
     kind: ClassVar[str] = "nsga3"
@@ -118,8 +118,8 @@ class RVEA(Decomposition):
     leaves mating as it was.
 
     Args:
-        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
-            `Evolution`.
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta,
+            crossover_bounds: As for `Evolution`.
         penalty_rate: How fast the angle's penalty grows: the paper's alpha.
         adaptation_period: The share of the search between adaptations of the vectors.
     """
@@ -194,8 +194,8 @@ class MOEAD(Decomposition):
     replacement: Wang et al., 2016).
 
     Args:
-        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
-            `Evolution`.
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta,
+            crossover_bounds: As for `Evolution`.
         neighbourhood: The subproblems that are near each one.
         local_mating: The chance that parents come from those.
         replacements: The most members that one offspring replaces.

@@ -17,7 +17,7 @@ from surrogpu.ops.dominance import LARGEST_MATRIX
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.selection import select_survivors
-from surrogpu.ops.variation import Setting, breed
+from surrogpu.ops.variation import Crossover, Setting, breed
 from surrogpu.problems.space import Space
 from surrogpu.settings import Count, NonNegative, Probability, Settings
 
@@ -99,10 +99,12 @@ class Evolution(Settings):
 
     Args:
         population: Its members.
-        crossover_probability: The chance that a pair crosses, by bounded SBX.
+        crossover_probability: The chance that a pair crosses, by SBX.
         crossover_eta: Its distribution index.
         mutation_probability: The chance that a variable mutates. By default 1 / variables.
         mutation_eta: The distribution index of that polynomial mutation.
+        crossover_bounds: "truncate" is Deb's bounded SBX, which never quite reaches a bound. With
+            "clip", as in PlatEMO, a child beyond a bound lands on it.
     """
 
     columns: ClassVar[Columns] = "objectives"
@@ -113,6 +115,7 @@ class Evolution(Settings):
     crossover_eta: NonNegative = 20.0
     mutation_probability: Probability | None = None
     mutation_eta: NonNegative = 20.0
+    crossover_bounds: Literal["truncate", "clip"] = "truncate"
 
     def size(self, task: Task) -> int:
         """Members of the population."""
@@ -138,12 +141,12 @@ class Evolution(Settings):
         """What this evolution compares designs by."""
         return f.unsqueeze(2)
 
-    def operators(self, x: Designs) -> tuple[tuple[Setting, Setting], tuple[Setting, Setting]]:
-        """Crossover's and mutation's (probability, eta). By default one variable mutates on average."""
+    def operators(self, x: Designs) -> tuple[Crossover, tuple[Setting, Setting]]:
+        """As `breed` takes them. By default one variable mutates on average."""
         rate = 1 / x.shape[2] if self.mutation_probability is None else self.mutation_probability
         settings = (self.crossover_probability, self.crossover_eta, rate, self.mutation_eta)
         a, b, c, d = (per_run(setting, x.device, 3, torch.float32) for setting in settings)
-        return (a, b), (c, d)
+        return (a, b, self.crossover_bounds == "clip"), (c, d)
 
     def offspring(self, parents: Population, count: int, key: Key) -> Designs:
         """Tournament, SBX and polynomial mutation."""
@@ -192,8 +195,8 @@ class NSGA2(Evolution):
     """Deb, Pratap, Agarwal and Meyarivan (2002), with jMetalPy's standard settings.
 
     Args:
-        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
-            `Evolution`.
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta,
+            crossover_bounds: As for `Evolution`.
     """
 
     kind: ClassVar[str] = "nsga2"

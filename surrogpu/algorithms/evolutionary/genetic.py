@@ -39,8 +39,8 @@ class RealCodedGA(Genetic):
     """Minimises one column. Each child meets one parent, and the better of the two survives.
 
     Args:
-        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
-            `Evolution`.
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta,
+            crossover_bounds: As for `Evolution`.
     """
 
     kind: ClassVar[str] = "rga"
@@ -75,8 +75,8 @@ class MultiModalGA(Genetic):
     """Minimises all columns at once: every column's best survives, then every second best, and so on.
 
     Args:
-        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
-            `Evolution`.
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta,
+            crossover_bounds: As for `Evolution`.
     """
 
     kind: ClassVar[str] = "mm_rga"
@@ -111,8 +111,8 @@ class NichedGA(Genetic):
     """Minimises one value within each of many niches. Survival cycles over the niches.
 
     Args:
-        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta: As for
-            `Evolution`.
+        population, crossover_probability, crossover_eta, mutation_probability, mutation_eta,
+            crossover_bounds: As for `Evolution`.
     """
 
     kind: ClassVar[str] = "niched_rga"
