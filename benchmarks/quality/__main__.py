@@ -13,6 +13,7 @@ STEPS = {
     "table": ("summary", "show"),
     "targets": ("targets", "show"),
     "ablation": ("ablation", "show"),
+    "trust_region": ("trust_region", "show"),
 }
 
 if __name__ == "__main__":

@@ -19,8 +19,11 @@ algorithms:
   - nsga2
   - m1_2
   - tr_nsga2
-  # The authors' code searches longer and more finely than their slides say.
-  - {name: tr_nsga2, label: code_search, generations: 300, crossover_eta: 20, only: [bnh, srn, tnk, osy, welded_beam]}
+  # The authors' model and constants.
+  - {name: m1_2, label: tr_nsga2_as_published, region: adaptive, initial_radius: 1, largest_radius: 1, neighbours: 5,
+     shrink: 0.75, grow: 1.1, shrink_below: 0.9, grow_above: 1.05}
   - {name: krvea, only: [zdt1, zdt2, zdt3, zdt4, zdt4_5_variables, zdt6]}
+  - {name: krvea, label: krvea_as_published, penalty_rate: 2, trend: linear,
+     only: [zdt1, zdt2, zdt3, zdt4, zdt4_5_variables, zdt6]}
 runs: 11
 directory: out/trust_region

@@ -7,6 +7,7 @@ from surrogpu.algorithms.assisted.infill import (
     BestPerNiche,
     ClusterWinners,
 )
+from surrogpu.algorithms.assisted.refinement import RefinedPerDirection
 from surrogpu.algorithms.assisted.search import AdaptiveSearch, FreshSearch, ParentSearch
 from surrogpu.algorithms.assisted.switching import Switching
 from surrogpu.algorithms.assisted.trust_region import AdaptiveRadii, ShrinkingRadius, TrustRegion
@@ -52,6 +53,7 @@ __all__ = [
     "RandomScalarisation",
     "RandomSearch",
     "RealCodedGA",
+    "RefinedPerDirection",
     "Schedule",
     "ShrinkingRadius",
     "Switching",

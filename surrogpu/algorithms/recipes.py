@@ -11,6 +11,7 @@ from surrogpu.algorithms.assisted.infill import (
     BestPerNiche,
     ClusterWinners,
 )
+from surrogpu.algorithms.assisted.refinement import RefinedPerDirection
 from surrogpu.algorithms.assisted.search import AdaptiveSearch, FreshSearch, ParentSearch
 from surrogpu.algorithms.assisted.switching import Switching
 from surrogpu.algorithms.assisted.targets import (
@@ -40,6 +41,9 @@ from surrogpu.algorithms.published.qlognehvi import QLogNEHVI
 from surrogpu.errors import UsageError, unknown
 from surrogpu.ops.repeats import EXACT
 from surrogpu.surrogates import SVR, AdditiveGP, Kriging
+from surrogpu.surrogates.gp.means import Polynomial
+from surrogpu.surrogates.gp.priors import Noise
+from surrogpu.surrogates.gp.warps import LogWarp
 
 DEFAULT = "auto"
 
@@ -104,6 +108,30 @@ FRAMEWORKS: dict[str, Callable[[], Assisted]] = {
 }
 
 
+def tr_nsga2() -> TrustRegion:
+    """Roy, Hussein, Blank and Deb (2019), with local models and a refined infill.
+
+    docs/algorithms.md says what each departure from `m1_2` is for.
+    """
+    model = Kriging(
+        mean=Polynomial(trend="quadratic", most_quadratic_variables=7),
+        warp=LogWarp(),
+        noise=Noise(largest_nugget=0.01, typical_nugget=1e-6),
+        fit_steps=4,
+    )
+    inner = _pareto(EachObjective()).replace(
+        surrogate=model,
+        infill=RefinedPerDirection(),
+        modelled_points=160,
+        generations=40,
+        constrained_factor=3,
+        crossover_eta=10,
+        elites=20,
+        snapshots=4,
+    )
+    return TrustRegion(inner=inner)
+
+
 def _switching(*names: str) -> TrustRegion:
     """Roy, Hussein and Deb (2019), in the trust region of their code: factor 0.9, and no R_prox."""
     frameworks = {name: FRAMEWORKS[name]() for name in names}
@@ -142,7 +170,7 @@ RECIPES: dict[str, Callable[[], Algorithm]] = {
     "svr_nsga2": svr_nsga2,
     "adaptive_svr_nsga2": lambda: svr_nsga2(search=AdaptiveSearch()),
     "mono_svr_nsga2": lambda: svr_nsga2(targets=FrontDistance()),
-    "tr_nsga2": lambda: TrustRegion(inner=FRAMEWORKS["m1_2"]()),
+    "tr_nsga2": tr_nsga2,
     **FRAMEWORKS,
     "g_asm": partial(_switching, "m1_1", "m1_2", "m2_1", "m3_1", "m4_1", "m5"),
     "s_asm": partial(_switching, "m1_2", "m2_2", "m3_2", "m4_2", "m6"),

@@ -13,6 +13,12 @@ _KRIGING_PARTS = {
     "mean": ("polynomial", "trend most_quadratic_variables"),
     "noise": ("Noise", "nugget fit_nugget largest_nugget"),
 }
+# What these parts did before it could be set.
+_UNSTATED: dict[str, dict[str, Any]] = {
+    "kriging": {"warp": {"kind": "none"}},
+    "assisted": {"modelled_points": None},
+    "fresh": {"constrained_factor": 1},
+}
 
 
 def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -36,11 +42,13 @@ def _in_parts(described: Any) -> Any:
     own = {name: _in_parts(value) for name, value in described.items()}
     if "crossover_eta" in own:
         own["crossover_bounds"] = "truncate"
+    own |= _UNSTATED.get(own.get("kind", ""), {})
     if own.get("kind") == "kriging":
         for role, (kind, names) in _KRIGING_PARTS.items():
             own[role] = {"kind": kind} | {
                 name: own.pop(name) for name in names.split() if name in own
             }
+        own["noise"]["typical_nugget"] = 0.01
     is_parego = own.get("targets", {}).get("kind") == "random_scalarisation"
     if own.get("kind") != "auto" and not is_parego:
         return own

@@ -78,6 +78,8 @@ class Surrogate(Settings):
 
     # The most points that it is offered for, if time or memory would run out beyond them.
     most_points: ClassVar[int | None] = None
+    # Whether its memory holds only for the same rows and more.
+    remembers_rows: ClassVar[bool] = True
 
     def fit(
         self,

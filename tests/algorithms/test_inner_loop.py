@@ -55,7 +55,7 @@ def test_a_small_job_never_compiles_and_a_large_one_would(compilations):
     assert not compilations
     small, large = (
         Job.plan(problem, "tr_nsga2", Options(budget=500, runs=runs, device="cpu"))
-        for runs in (256, 16384)
+        for runs in (256, 32768)
     )
     assert not small.compiled
     assert large.compiled == fusion.can_compile(large.device)

@@ -24,6 +24,13 @@ from surrogpu.reports.radii import radii_figures
 
 KEY = ops.run_keys(0, 1)
 TASK = Task(Space([Real(0, 1)]), objectives=2, constraints=1, budget=100)
+AUTHORS = {
+    "largest_radius": 1,
+    "shrink": 0.75,
+    "grow": 1.1,
+    "shrink_below": 0.9,
+    "grow_above": 1.05,
+}
 
 
 def rows(values):
@@ -72,14 +79,14 @@ def radii_after(rule, known, radius, predicted_f, predicted_violation):
 def test_the_slides_cases_for_a_radius(indicator, g, true, predicted, predicted_violation, factor):
     known = archive([0.2, 0.3], [[1.0, 1.0], true], g, fresh=1)
     radii = radii_after(
-        AdaptiveRadii(indicator=indicator), known, [0.4], predicted, predicted_violation
+        AdaptiveRadii(indicator=indicator, **AUTHORS), known, [0.4], predicted, predicted_violation
     )
     assert radii == pytest.approx([0.4 * factor] * 2)
 
 
 def test_only_balls_that_contain_the_new_design_change_and_it_inherits_the_largest():
     known = archive([0.1, 0.4, 0.9, 0.3], [[1.0, 1.0]] * 4, [0, 0, 0, 1], fresh=1)
-    radii = radii_after(AdaptiveRadii(), known, [0.4, 0.2, 0.1], [0.0, 0.0], 0)
+    radii = radii_after(AdaptiveRadii(**AUTHORS), known, [0.4, 0.2, 0.1], [0.0, 0.0], 0)
     assert radii == pytest.approx([0.3, 0.15, 0.1, 0.3])
 
 

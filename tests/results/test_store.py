@@ -166,7 +166,12 @@ def test_the_settings_of_format_2_find_their_parts(name, problem, settings, name
             problem, surrogpu.algorithms.get(name, initial=7), budget=10, directory="old"
         )
     result = surrogpu.optimize(problem, name if named else None, budget=10, directory="old")
-    assert result.manifest["algorithm"] == surrogpu.algorithms.get(name, **settings).describe()
+    begun = surrogpu.algorithms.get(name, **settings)
+    if name == "tr_nsga2":
+        inner = surrogpu.algorithms.recipes.FRAMEWORKS["m1_2"]().replace(**settings)
+        region = surrogpu.algorithms.AdaptiveRadii(None, 1, 1, 0.75, 1.1, 0.9, 1.05, 5)
+        begun = surrogpu.algorithms.TrustRegion(inner, region, name=name)
+    assert result.manifest["algorithm"] == begun.describe()
     assert torch.equal(result.f[:, :8], before.f)
     assert result.f.shape[1] == 10
 

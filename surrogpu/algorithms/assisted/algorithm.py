@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from surrogpu.algorithms.assisted.infill import ClusterWinners, Infill, Offer
+from surrogpu.algorithms.assisted.local_rows import local_rows
 from surrogpu.algorithms.assisted.reference_points import ReferencePoints
 from surrogpu.algorithms.assisted.search import AdaptiveSearch, ParentSearch, Search
 from surrogpu.algorithms.assisted.targets import EachObjective, FrontDistance, Groups, Targets, View
@@ -97,6 +98,7 @@ class Assisted(Planner):
         initial: The size of the first design.
         design: Its kind: "latin", "sobol" or "uniform".
         resolution: See above.
+        modelled_points: The most evaluations that a model sees, mostly those near the front. By default all.
     """
 
     kind: ClassVar[str] = "assisted"
@@ -108,6 +110,7 @@ class Assisted(Planner):
     initial: Count | None = None
     design: Literal["latin", "sobol", "uniform"] = "latin"
     resolution: Annotated[float, Field(ge=EXACT, le=1)] = RESOLUTION
+    modelled_points: Count | None = None
 
     def check(self, task: Task) -> None:
         """The parts must fit each other, and the surrogate is fitted to every evaluation."""
@@ -162,14 +165,18 @@ class Assisted(Planner):
         return AssistedState((blank_memory(key), blank_memory(key)), self.search.start(task, key))
 
     def _fit(
-        self, view: View, x: Designs, valid: Tensor, memories: tuple[WarmStart, ...], key: Key
+        self, view: View, archive: Archive, valid: Tensor, memories: tuple[WarmStart, ...], key: Key
     ) -> dict[str, Model]:
-        def rows(values: Tensor) -> Tensor:
-            return values if view.rows is None else take(values, view.rows)
-
+        x, groups = archive.x, view.groups
+        if self.modelled_points and archive.size > self.modelled_points:
+            rows = local_rows(archive, self.modelled_points)
+            x, valid = take(x, rows), take(valid, rows)
+            groups = {name: take(y, rows) for name, y in groups.items()}
+            if self.surrogate.remembers_rows:
+                memories = (blank_memory(key),) * len(memories)
         return {
-            name: self.surrogate.fit(rows(x), rows(y), rows(valid), memory, fork(key, name))
-            for (name, y), memory in zip(view.groups.items(), memories, strict=False)
+            name: self.surrogate.fit(x, y, valid, memory, fork(key, name))
+            for (name, y), memory in zip(groups.items(), memories, strict=False)
         }
 
     def plan(
@@ -196,7 +203,7 @@ class Assisted(Planner):
             return x, Prediction.blank(task, key, count), state._replace(search=search_state)
         view = self.targets.view(task, archive, count, fork(key, "view"))
         valid, search_state = self.search.training_rows(state.search, archive, count)
-        models = self._fit(view, archive.x, valid, state.memories, fork(key, "fit"))
+        models = self._fit(view, archive, valid, state.memories, fork(key, "fit"))
 
         def predict(x: Designs) -> Groups:
             return {name: model.predict(x) for name, model in models.items()}
@@ -209,6 +216,7 @@ class Assisted(Planner):
         candidates, search_state = self.search.run(
             task, search_state, archive, scorer, count, fork(key, "search")
         )
+        candidates = self.infill.refine(candidates, scorer, archive, count, fork(key, "refine"))
         repeats = task.repeats(candidates.x, archive.x, self.resolution)
         picks = self.infill.pick(
             Offer(candidates, repeats, view.references), archive, count, fork(key, "infill")
@@ -227,25 +235,32 @@ class Assisted(Planner):
 
     def dense_systems(self, task: Task) -> int:
         """A surrogate with a limit on its points factorises them all."""
-        return 3 * task.budget**2 if self.surrogate.most_points else super().dense_systems(task)
+        if self.modelled_points or not self.surrogate.most_points:
+            return super().dense_systems(task)
+        return 3 * task.budget**2
 
     def effort(self, task: Task, batch: int) -> Effort:
         """A fit, and the generations of each search."""
         surrogate, search, evolution = self.surrogate, self.search, self.search.evolution
-        sizes = task.budget // 2, task.objectives + task.constraints
+        sizes = (
+            min(task.budget // 2, self.modelled_points or task.budget),
+            task.objectives + task.constraints,
+        )
         members = max(evolution.size(task), batch)
         generation = evolution.effort(task, members) + surrogate.prediction_effort(*sizes, members)
         if surrogate.is_capturable() and not isinstance(search, ParentSearch):
             generation = generation.as_graph()
         searches = batch if isinstance(evolution, RealCodedGA) else 1
-        return surrogate.fit_effort(*sizes) + generation * (searches * search.generations)
+        return surrogate.fit_effort(*sizes) + generation * (
+            searches * (search.length(task) + self.infill.steps())
+        )
 
     def fusable_work(self, task: Task, batch: int) -> int:
         """Each round breeds a population in every generation."""
         return (
             task.budget
             // batch
-            * self.search.generations
+            * self.search.length(task)
             * self.search.evolution.size(task)
             * task.variables
         )

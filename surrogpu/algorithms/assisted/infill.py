@@ -14,7 +14,7 @@ from surrogpu.algorithms.assisted.reference_points import (
     predicted_aims,
 )
 from surrogpu.algorithms.base import Archive
-from surrogpu.algorithms.evolutionary.evolution import Columns, Scored
+from surrogpu.algorithms.evolutionary.evolution import Columns, Scored, Scorer
 from surrogpu.algorithms.evolutionary.genetic import niche_order
 from surrogpu.backend.trees import tree_map
 from surrogpu.ops.directions import penalise_infeasible
@@ -50,6 +50,16 @@ class Infill(Settings):
     def pick(self, offer: Offer, archive: Archive, count: int, key: Key) -> Picks:
         """`count` of the candidates."""
 
+    def refine(
+        self, candidates: Scored, scorer: Scorer, archive: Archive, count: int, key: Key
+    ) -> Scored:
+        """The candidates to pick from. By default, those of the search."""
+        return candidates
+
+    def steps(self) -> int:
+        """What `refine` costs, in generations of a search."""
+        return 0
+
 
 def _without_references(archive: Archive, rows: Tensor) -> Picks:
     unknown = archive.f.new_full((*rows.shape, archive.f.shape[2]), torch.nan)
@@ -84,11 +94,13 @@ class BestPerDirection(Infill):
 
     directions: Count | None = None
 
+    def aimed_at(self, archive: Archive, count: int) -> Float[Tensor, "count objectives"]:
+        """The direction of each pick."""
+        return directions_in_turn(archive, self.directions, count)
+
     def pick(self, offer: Offer, archive: Archive, count: int, key: Key) -> Picks:
         """The ASFs are taken of the predicted objectives."""
-        references = predicted_aims(
-            archive, offer.candidates, directions_in_turn(archive, self.directions, count)
-        )
+        references = predicted_aims(archive, offer.candidates, self.aimed_at(archive, count))
         scalarised = offer.candidates._replace(f=references.asf(offer.candidates.f))
         return BestPerColumn().pick(
             Offer(scalarised, offer.repeats, references), archive, count, key

@@ -30,6 +30,10 @@ class Search(Settings):
     evolution: Evolution = NSGA2()
     generations: Count
 
+    def length(self, task: Task) -> int:
+        """The most generations of one search."""
+        return self.generations
+
     def start(self, task: Task, key: Key) -> State:
         """What the search carries from round to round."""
         return ()
@@ -64,6 +68,8 @@ class FreshSearch(Search):
         evolution: Such as `NSGA2()`, or its name.
         generations: Of each search.
         elites, snapshots, many_objective_evolution: See above.
+        constrained_factor: A problem with constraints, along which a search creeps, gets this many
+            times the generations.
     """
 
     kind: ClassVar[str] = "fresh"
@@ -72,6 +78,11 @@ class FreshSearch(Search):
     elites: Whole = 0
     snapshots: Count = 1
     many_objective_evolution: Evolution | None = None
+    constrained_factor: Count = 1
+
+    def length(self, task: Task) -> int:
+        """See `constrained_factor`."""
+        return self.generations * (self.constrained_factor if task.constraints else 1)
 
     def run(
         self, task: Task, state: State, archive: Archive, scorer: Scorer, count: int, key: Key
@@ -88,7 +99,7 @@ class FreshSearch(Search):
 
         def evolve(scorer: Scorer, key: Key) -> Scored:
             population = evolution.select(scorer.score(x), size, fork(key, "first"))
-            seen = evolution.evolve(population, scorer, self.generations, key, self.snapshots)
+            seen = evolution.evolve(population, scorer, self.length(task), key, self.snapshots)
             return tree_map(lambda *parts: torch.cat(parts, 1), *(each.members for each in seen))
 
         if not isinstance(evolution, RealCodedGA) or count == 1:

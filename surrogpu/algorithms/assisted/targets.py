@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import ClassVar, Literal, NamedTuple
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float
 from torch import Tensor
 
 from surrogpu.algorithms.assisted.reference_points import (
@@ -42,8 +42,6 @@ class View(NamedTuple):
     groups: Groups
     read: Callable[[Designs, Groups], Scored]
     references: ReferencePoints | None = None
-    # Fit only these rows.
-    rows: Int64[Tensor, "runs rows"] | None = None
 
 
 class Targets(Settings):

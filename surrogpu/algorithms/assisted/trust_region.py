@@ -116,7 +116,9 @@ class AdaptiveRadii(RegionRule):
     The ratio of true to predicted improvement is PI_HV (`indicator="hv"`) or PI_ASF (`"asf"`)
     between feasible designs, and PI_CV between infeasible ones. Left out, the indicator is PI_HV
     up to four objectives. A framework that predicts no objectives always gets PI_ASF.
-    The constants are from the authors' code: c1, c2, r1, r2 on the slides.
+
+    The two factors and the two ratios are the slides' c1, c2, r1 and r2. With the values of the authors'
+    code the region never binds: every ball starts as large as the cube, and a design shrinks only five.
 
     Args:
         indicator: See above.
@@ -131,13 +133,13 @@ class AdaptiveRadii(RegionRule):
     kind: ClassVar[str] = "adaptive"
 
     indicator: Literal["hv", "asf"] | None = None
-    initial_radius: Positive = 1.0
-    largest_radius: Positive = 1.0
-    shrink: Probability = 0.75
-    grow: Positive = 1.1
-    shrink_below: NonNegative = 0.9
-    grow_above: NonNegative = 1.05
-    neighbours: Count = 5
+    initial_radius: Positive = 0.3
+    largest_radius: Positive = 0.3
+    shrink: Probability = 0.6
+    grow: Positive = 1.2
+    shrink_below: NonNegative = 0.1
+    grow_above: NonNegative = 0.5
+    neighbours: Count = 100
 
     def start(self, task: Task, key: Key) -> Radii:
         """No rows yet."""

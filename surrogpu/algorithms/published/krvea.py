@@ -44,14 +44,17 @@ class KRVEA(Algorithm):
     It always evaluates a full batch, where the original takes fewer if fewer vectors are active. So
     the last offspring stand by as runners-up. The training set is thinned by clustering objectives;
     the original clusters vectors instead once enough are occupied.
+
+    With the paper's `penalty_rate` of 2, a search on two objectives spends most of its generations on
+    the angles, which are a degree apart, and never converges.
     """
 
     kind: ClassVar[str] = "krvea"
     handles_constraints: ClassVar[bool] = False
     fewest_objectives: ClassVar[int] = 2
 
-    model: GaussianProcess = Kriging.platemo("linear", largest_theta=100)
-    rvea: RVEA = RVEA()
+    model: GaussianProcess = Kriging.platemo("constant", largest_theta=100)
+    rvea: RVEA = RVEA(penalty_rate=20, crossover_bounds="clip")
     generations: Count = 20
     diversity_threshold: Probability = 0.05
     training_points: Count | None = None

@@ -1,7 +1,7 @@
 """MOEA/D-EGO (Zhang, Liu, Tsang and Virginas, 2010), with PlatEMO's settings."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from jaxtyping import Float
@@ -60,11 +60,16 @@ class ImprovementSearch(MOEAD):
     """MOEA/D-DE on each subproblem's expected improvement. The memory holds each one's best cost."""
 
     population: Count | None = 210
+    neighbourhood: Count = 21
+    # It has no SBX, so these are no settings of it.
+    crossover_probability: ClassVar[float] = 0.0  # type: ignore[misc]
+    crossover_eta: ClassVar[float] = 0.0  # type: ignore[misc]
+    crossover_bounds: ClassVar[Literal["clip"]] = "clip"  # type: ignore[misc]
 
     def neighbours(self, parents: Population) -> Tensor:
-        """A tenth of the subproblems. The scores have two columns per objective."""
+        """The scores have two columns per objective."""
         _, size, columns = parents.members.f.shape
-        return neighbourhoods(parents.survival_key.device, columns // 2, size, math.ceil(size / 10))
+        return neighbourhoods(parents.survival_key.device, columns // 2, size, self.neighbourhood)
 
     def offspring(self, parents: Population, count: int, key: Key) -> Designs:
         """Each member plus half the difference of two mates, then polynomial mutation."""

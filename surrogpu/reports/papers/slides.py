@@ -37,7 +37,7 @@ def _table(table: str, measure: str, comparisons: list[Comparison]) -> Table:
         cells = dict.fromkeys(names, "")
         for name, values in samples.items():
             cells[name] = f"{np.median(values):.3g}"
-            if cell := paper.get((comparison.label, name, measure)):
+            if cell := paper.get((comparison.label, name.removesuffix("_as_published"), measure)):
                 cells[name] += (
                     f" [{float(cell['value']):.3g}; {np.median(values) / float(cell['value']):.2f}x]"
                 )

@@ -47,6 +47,7 @@ class GaussianProcess(Surrogate):
 
     kind: ClassVar[str] = "gp"
     most_points: ClassVar[int | None] = 10_000
+    remembers_rows: ClassVar[bool] = False
 
     kernel: Kernel = Stationary()
     mean: Mean = Polynomial()
