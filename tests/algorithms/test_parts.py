@@ -15,9 +15,10 @@ from surrogpu.algorithms import (
 )
 from surrogpu.algorithms.assisted.algorithm import Prediction
 from surrogpu.algorithms.assisted.infill import Offer
+from surrogpu.algorithms.assisted.local_rows import local_rows
 from surrogpu.algorithms.assisted.reference_points import ReferencePoints
 from surrogpu.algorithms.assisted.trust_region import Radii
-from surrogpu.algorithms.evolutionary.evolution import Scored
+from surrogpu.algorithms.evolutionary.evolution import Scored, Scorer
 from surrogpu.errors import UsageError
 from surrogpu.problems.space import Space
 from surrogpu.reports.radii import radii_figures
@@ -184,3 +185,47 @@ def test_a_design_is_stored_with_the_radius_of_the_nearest_ball():
     known = archive([0.1, 0.4, 0.9], [[1.0, 1.0]] * 3, [0, 0, 0])
     state = Radii(rows([0.3, 0.2, 0.1]), None)
     assert AdaptiveRadii().radius(TASK, state, known, rows([[0.8], [0.2]])).tolist() == [[0.1, 0.3]]
+
+
+def test_a_local_model_sees_the_latest_the_nearest_to_the_best_and_then_the_earliest():
+    x = (torch.linspace(0, 1, 200) + 1e-3 * torch.arange(200).sin()).tolist()
+    known = archive(x, [[abs(value - 0.6)] * 2 for value in x], [0] * 200)
+    known.status[0, [1, 199]] = 2
+    for count, first in ((40, set()), (150, {0, 2, 3, 4})):
+        chosen = set(local_rows(known, count)[0].tolist())
+        assert len(chosen) == count and not chosen & {1, 199}
+        assert chosen >= {*first, *range(110, 130), *range(195, 199)}
+
+
+def test_refinement_lands_on_each_directions_optimum_along_a_constraint(rand):
+    def score(x):
+        return Scored(x, x, (1 - x.norm(dim=2)).relu())
+
+    infill = algorithms.RefinedPerDirection(directions=5, refinement_steps=300, shifted_epochs=0)
+    corners = rows([[0.0, 1.0], [1.0, 0.0]])
+    candidates = score(torch.cat([corners, rand(1, 30, 2)], 1))
+    known = archive([0.0, 1.0], corners[0].tolist(), [0, 0])
+    found = infill.refine(candidates, Scorer(score, False), known, 5, KEY).x[0, -5:]
+    # The ASF's optimum is where the line from its anchor along (1, 1) meets the circle.
+    gap = torch.linspace(-1, 1, 5, dtype=torch.float64)
+    expected = (gap + (2 - gap**2).sqrt()) / 2
+    torch.testing.assert_close(found[:, 0].sort().values, expected, atol=0.003, rtol=0)
+
+
+def test_every_second_epoch_aims_between_the_directions():
+    infill, aims = algorithms.RefinedPerDirection(directions=5), []
+    for size in (10, 15, 20, 25):
+        known = archive([0.0] * size, [[0.0, 0.0]] * size, [0] * size)
+        aims.append(infill.aimed_at(known, 5)[:, 0].sort().values)
+    assert aims[0].tolist() == aims[2].tolist() == [0, 0.25, 0.5, 0.75, 1]
+    assert len(torch.cat(aims).unique()) == 5 + 3 + 3
+
+
+def test_the_default_region_binds():
+    algorithm = algorithms.get("tr_nsga2", generations=10, refinement_steps=5, initial=30)
+    held, free = (
+        surrogpu.optimize(surrogpu.problems.get("zdt1"), each, budget=51).x[0]
+        for each in (algorithm, algorithm.inner)
+    )
+    reach = [torch.cdist(x[30:], x[:30]).amin(1).max() / 10**0.5 for x in (held, free)]
+    assert reach[0] <= 0.3 + 1e-9 < reach[1]

@@ -80,3 +80,15 @@ def test_a_large_batch_mutates_as_its_runs_do_alone(rand):
         for run in zip(x.split(1), draws.split(1), rate.split(1), strict=True)
     ]
     assert torch.equal(ops.polynomial_mutation(x, draws, rate, 20 * rate), torch.cat(alone))
+
+
+def test_clipped_crossover_lands_on_a_bound_as_often_as_the_closed_form_says():
+    first, draws = (
+        torch.full((1, 100_000, 1), 0.01, dtype=torch.float64),
+        ops.uniform(ops.run_keys(0, 1), 100_000, 1),
+    )
+    arguments = first, first + 0.2, torch.ones_like(first).float(), draws.float(), 2.0
+    assert not (ops.simulated_binary_crossover(*arguments) == 0).double().mean() > 1e-4
+    on_bound = (ops.simulated_binary_crossover(*arguments, clipped=True) == 0).sum() / 100_000
+    # Half of the pairs cross, and the spread factor exceeds 1.1 with chance 1.1^-(eta + 1) / 2.
+    assert on_bound == pytest.approx(0.5 * 0.5 * 1.1**-3, rel=0.03)

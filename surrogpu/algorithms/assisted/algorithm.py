@@ -33,7 +33,7 @@ from surrogpu.ops.directions import reference_directions
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork
 from surrogpu.ops.repeats import EXACT, RESOLUTION
-from surrogpu.settings import Count
+from surrogpu.settings import Count, Whole
 from surrogpu.surrogates import Model, Surrogate
 from surrogpu.surrogates.base import WarmStart
 
@@ -99,6 +99,7 @@ class Assisted(Planner):
         design: Its kind: "latin", "sobol" or "uniform".
         resolution: See above.
         modelled_points: The most evaluations that a model sees, mostly those near the front. By default all.
+        modelled_per_variable: Or this many for each variable, if that is more.
     """
 
     kind: ClassVar[str] = "assisted"
@@ -111,6 +112,12 @@ class Assisted(Planner):
     design: Literal["latin", "sobol", "uniform"] = "latin"
     resolution: Annotated[float, Field(ge=EXACT, le=1)] = RESOLUTION
     modelled_points: Count | None = None
+    modelled_per_variable: Whole = 16
+
+    def _most_modelled(self, variables: int) -> int | None:
+        return self.modelled_points and max(
+            self.modelled_points, self.modelled_per_variable * variables
+        )
 
     def check(self, task: Task) -> None:
         """The parts must fit each other, and the surrogate is fitted to every evaluation."""
@@ -168,8 +175,8 @@ class Assisted(Planner):
         self, view: View, archive: Archive, valid: Tensor, memories: tuple[WarmStart, ...], key: Key
     ) -> dict[str, Model]:
         x, groups = archive.x, view.groups
-        if self.modelled_points and archive.size > self.modelled_points:
-            rows = local_rows(archive, self.modelled_points)
+        if (most := self._most_modelled(x.shape[2])) and archive.size > most:
+            rows = local_rows(archive, most)
             x, valid = take(x, rows), take(valid, rows)
             groups = {name: take(y, rows) for name, y in groups.items()}
             if self.surrogate.remembers_rows:
@@ -235,15 +242,17 @@ class Assisted(Planner):
 
     def dense_systems(self, task: Task) -> int:
         """A surrogate with a limit on its points factorises them all."""
-        if self.modelled_points or not self.surrogate.most_points:
+        if not self.surrogate.most_points:
             return super().dense_systems(task)
-        return 3 * task.budget**2
+        points = min(task.budget, self._most_modelled(task.variables) or task.budget)
+        is_shared = dict(self.surrogate).get("shared", True)
+        return 3 * points**2 * (1 if is_shared else task.objectives + task.constraints)
 
     def effort(self, task: Task, batch: int) -> Effort:
         """A fit, and the generations of each search."""
         surrogate, search, evolution = self.surrogate, self.search, self.search.evolution
         sizes = (
-            min(task.budget // 2, self.modelled_points or task.budget),
+            min(task.budget // 2, self._most_modelled(task.variables) or task.budget),
             task.objectives + task.constraints,
         )
         members = max(evolution.size(task), batch)

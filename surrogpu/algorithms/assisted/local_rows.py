@@ -1,7 +1,7 @@
 """Which evaluations a local model sees."""
 
 import torch
-from jaxtyping import Int64
+from jaxtyping import Bool, Int64
 from torch import Tensor
 
 from surrogpu.algorithms.base import Archive
@@ -21,6 +21,12 @@ def local_rows(archive: Archive, count: int) -> Int64[Tensor, "runs count"]:
     best, _ = select_survivors(archive.objectives, archive.violation, min(_CENTRES, count))
     distance = squared_distances(archive.x, take(archive.x, best)).amin(2)
     place = dense_rank(distance.masked_fill_(~archive.valid, torch.inf))
-    is_late = archive.valid.flip(1).cumsum(1).flip(1) <= _LATEST * count
+    is_late = _counted_from_the_end(archive.valid) <= _LATEST * count
     is_wanted = (is_late | (place < _NEAREST * count)) & archive.valid
+    # Equal distances share a place, so on a grid there may be too many.
+    is_wanted &= _counted_from_the_end(is_wanted) <= count
     return stable_order(2 - is_wanted.long() - archive.valid.long(), 3)[:, :count]
+
+
+def _counted_from_the_end(mask: Bool[Tensor, "runs points"]) -> Int64[Tensor, "runs points"]:
+    return mask.flip(1).cumsum(1).flip(1)

@@ -50,7 +50,8 @@ class Noise(Settings):
         largest_nugget: The most that it may be.
         typical_nugget: Where its fit starts. From a small one, noise is explained by short lengthscales.
         nugget_spread: The deviation of a prior on its logarithm, around the typical one. None is no prior.
-        noisy_nugget: The typical one for a problem that is known to be noisy, with a prior of its own.
+        noisy_nugget: The typical one for a problem that is known to be noisy, with a prior and
+            bounds of its own.
     """
 
     nugget: Positive = 1e-10
