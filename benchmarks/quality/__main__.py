@@ -14,6 +14,7 @@ STEPS = {
     "targets": ("targets", "show"),
     "ablation": ("ablation", "show"),
     "trust_region": ("trust_region", "show"),
+    "switching": ("switching", "show"),
 }
 
 if __name__ == "__main__":

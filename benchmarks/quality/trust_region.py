@@ -34,22 +34,26 @@ COLUMNS = {
 }
 
 
-def _run(name: str, algorithm: Any, runs: int) -> Comparison:
+def _run(name: str, algorithm: Any, runs: int, budget: int = BUDGET) -> Comparison:
     problem = problems.get(name, **{"variables": 10} if name.startswith("lz09") else {})
-    result = surrogpu.optimize(problem, algorithm, budget=BUDGET, runs=runs, cores=1, device="cpu")
+    result = surrogpu.optimize(problem, algorithm, budget=budget, runs=runs, cores=1, device="cpu")
     return Comparison(name, problem, {"it": result})
 
 
-def _missing(name: str, column: str) -> float:
-    """The geometric mean over the runs."""
+def missing_hypervolume(name: str, algorithm: Any, budget: int = BUDGET) -> np.ndarray:
+    """Each run's, as a share of the true front's."""
     if name in FROM_BOTORCH:
-        options = {"budget": BUDGET, "runs": RUNS, "cores": 1, "autosave": False}
-        result = surrogpu.optimize(cases.problem(name), COLUMNS[column](), **options)
-        return float(gmean([cases.missing(name, x) for x in result.x]))
-    found = _run(name, COLUMNS[column](), RUNS)
+        options = {"budget": budget, "runs": RUNS, "cores": 1, "autosave": False}
+        result = surrogpu.optimize(cases.problem(name), algorithm, **options)
+        return np.array([cases.missing(name, x) for x in result.x])
+    found = _run(name, algorithm, RUNS, budget)
     ideal, nadir = (front := found.problem.dense_front).aminmax(dim=0)
     best = moocore.hypervolume(((front - ideal) / (nadir - ideal)).numpy(), ref=cases.REFERENCE)
-    return float(gmean(1 - found.score("hypervolume", "it").numpy() / best))
+    return 1 - found.score("hypervolume", "it").numpy() / best
+
+
+def _missing(name: str, column: str) -> float:
+    return float(gmean(missing_hypervolume(name, COLUMNS[column]())))
 
 
 def _rounds(name: str, algorithm: Any) -> Iterator[list[Any]]:

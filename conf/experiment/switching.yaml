@@ -17,6 +17,7 @@ algorithms:
   - krvea
   - csea
   - gs_asm
+  - gs_asm_as_published
   - {name: g_asm, only: [zdt3]}
   - {name: s_asm, only: [zdt3]}
 runs: 11

@@ -108,35 +108,39 @@ FRAMEWORKS: dict[str, Callable[[], Assisted]] = {
 }
 
 
-def tr_nsga2() -> TrustRegion:
-    """Roy, Hussein, Blank and Deb (2019), with local models and a refined infill.
-
-    docs/algorithms.md says what each departure from `m1_2` is for.
-    """
+def _local(name: str) -> Assisted:
+    """A framework on local models, with shorter searches. docs/algorithms.md gives the reasons."""
+    framework = FRAMEWORKS[name]()
     model = Kriging(
         mean=Polynomial(trend="quadratic", most_quadratic_variables=7),
         warp=LogWarp(),
         noise=Noise(largest_nugget=0.01, typical_nugget=1e-6),
+        # A kernel for each direction's ASF would cost as many fits.
+        shared=isinstance(framework.targets, ModelledASF | SelectionFunction),
         fit_steps=4,
     )
-    inner = _pareto(EachObjective()).replace(
-        surrogate=model,
+    framework = framework.replace(surrogate=model, modelled_points=160, elites=20)
+    if not isinstance(framework.targets, EachObjective):
+        return framework.replace(generations=30, shifted_epochs=1)
+    return framework.replace(
         infill=RefinedPerDirection(),
-        modelled_points=160,
         generations=40,
         constrained_factor=3,
         crossover_eta=10,
-        elites=20,
         snapshots=4,
     )
-    return TrustRegion(inner=inner)
 
 
-def _switching(*names: str) -> TrustRegion:
+def tr_nsga2() -> TrustRegion:
+    """Roy, Hussein, Blank and Deb (2019), with local models and a refined infill."""
+    return TrustRegion(inner=_local("m1_2"))
+
+
+def _switching(*names: str, framework: Callable[[str], Assisted] = _local) -> TrustRegion:
     """Roy, Hussein and Deb (2019), in the trust region of their code: factor 0.9, and no R_prox."""
-    frameworks = {name: FRAMEWORKS[name]() for name in names}
     return TrustRegion(
-        inner=Switching(frameworks=frameworks), region=ShrinkingRadius(shrink=0.9, proximity=0)
+        inner=Switching(frameworks={name: framework(name) for name in names}),
+        region=ShrinkingRadius(shrink=0.9, proximity=0),
     )
 
 
@@ -175,6 +179,9 @@ RECIPES: dict[str, Callable[[], Algorithm]] = {
     "g_asm": partial(_switching, "m1_1", "m1_2", "m2_1", "m3_1", "m4_1", "m5"),
     "s_asm": partial(_switching, "m1_2", "m2_2", "m3_2", "m4_2", "m6"),
     "gs_asm": partial(_switching, *FRAMEWORKS),
+    "gs_asm_as_published": partial(
+        _switching, *FRAMEWORKS, framework=lambda name: FRAMEWORKS[name]()
+    ),
     "krvea": KRVEA,
     "moead_ego": MOEADEGO,
     "csea": CSEA,

@@ -18,6 +18,15 @@ _UNSTATED: dict[str, dict[str, Any]] = {
     "kriging": {"warp": {"kind": "none"}},
     "assisted": {"modelled_points": None},
     "fresh": {"constrained_factor": 1},
+    **{
+        kind: {"shifted_epochs": 0}
+        for kind in (
+            "predicted_asf",
+            "modelled_asf",
+            "selection_function",
+            "least_selection_function",
+        )
+    },
 }
 
 

@@ -154,6 +154,7 @@ def test_the_table_has_room_for_absent_variables_partial_results_errors_and_cost
             "bnh",
             {"trend": "linear", "nugget": 1e-5, "correlation": "matern32", "generations": 3},
         ),
+        ("gs_asm", "bnh", {"generations": 3}),
         ("parego", "zdt1", {"directions": 7, "fit_steps": 3, "generations": 3}),
     ],
 )
@@ -167,6 +168,8 @@ def test_the_settings_of_format_2_find_their_parts(name, problem, settings, name
         )
     result = surrogpu.optimize(problem, name if named else None, budget=10, directory="old")
     begun = surrogpu.algorithms.get(name, **settings)
+    if name == "gs_asm":
+        begun = surrogpu.algorithms.get("gs_asm_as_published", **settings).replace(name=name)
     if name == "tr_nsga2":
         inner = surrogpu.algorithms.recipes.FRAMEWORKS["m1_2"]().replace(**settings)
         region = surrogpu.algorithms.AdaptiveRadii(None, 1, 1, 0.75, 1.1, 0.9, 1.05, 5)

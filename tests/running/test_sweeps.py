@@ -134,4 +134,4 @@ def test_the_memory_limit_counts_a_large_population_and_a_held_algorithms_system
     with pytest.raises(UsageError, match="even one run"):
         Optimizer(ZDT1, surrogpu.algorithms.get("m1_2", population=50_000), budget=200, memory=2)
     with pytest.raises(UsageError, match="even one run"):
-        Optimizer(ZDT1, "gs_asm", budget=10_000, memory=2)
+        Optimizer(ZDT1, "gs_asm_as_published", budget=10_000, memory=2)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int64
 from pydantic import Field
 from torch import Tensor
 
@@ -171,12 +171,16 @@ class Assisted(Planner):
         """Nothing is fitted yet."""
         return AssistedState((blank_memory(key), blank_memory(key)), self.search.start(task, key))
 
+    def modelled_rows(self, archive: Archive) -> Int64[Tensor, "runs rows"] | None:
+        """The rows that its models see, unless they see all."""
+        most = self._most_modelled(archive.x.shape[2])
+        return local_rows(archive, most) if most and archive.size > most else None
+
     def _fit(
         self, view: View, archive: Archive, valid: Tensor, memories: tuple[WarmStart, ...], key: Key
     ) -> dict[str, Model]:
         x, groups = archive.x, view.groups
-        if (most := self._most_modelled(x.shape[2])) and archive.size > most:
-            rows = local_rows(archive, most)
+        if (rows := self.modelled_rows(archive)) is not None:
             x, valid = take(x, rows), take(valid, rows)
             groups = {name: take(y, rows) for name, y in groups.items()}
             if self.surrogate.remembers_rows:

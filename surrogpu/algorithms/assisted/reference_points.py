@@ -67,15 +67,28 @@ def front_frame(points: Scored) -> Frame:
 
 
 def directions_in_turn(
-    archive: Archive, most: int | None, count: int | None
+    archive: Archive, most: int | None, count: int | None, shifted_epochs: int = 0
 ) -> Float[Tensor, "count objectives"]:
-    """The next `count` directions, or all. Any few in a row are spread over the front."""
+    """The next `count` directions, or all. Any few in a row are spread over the front.
+
+    Once the directions are hit, hitting them again adds nothing. So after each epoch on them,
+    `shifted_epochs` aim up to one spacing beside them. The corners stay, since they extend the front.
+    """
     lattice = directions_on(archive.x.device, archive.f.shape[2], most)
-    golden_steps = torch.arange(len(lattice), device=lattice.device).double() * (5**0.5 - 1) / 2
-    turns = torch.arange(
-        archive.size, archive.size + (count or len(lattice)), device=lattice.device
-    )
-    return lattice[dense_rank(golden_steps.frac())[turns % len(lattice)]]
+    (size, objectives), device = lattice.shape, lattice.device
+    golden_steps = torch.arange(size, device=device).double() * (5**0.5 - 1) / 2
+    turns = torch.arange(archive.size, archive.size + (count or size), device=device)
+    aims = lattice[dense_rank(golden_steps.frac())[turns % size]]
+    if size < 2 or not shifted_epochs:
+        return aims
+    epoch = (turns // size).unsqueeze(1)
+    stays = (epoch % (1 + shifted_epochs) == 0) | (aims.amax(1, keepdim=True) == 1)
+    # A Kronecker sequence, so that the epochs' shifts fill the gaps evenly.
+    shift = (
+        epoch * 2 ** (torch.arange(objectives, device=device).double() / objectives + 0.3)
+    ).frac()
+    shifted = aims + (shift - shift.mean(1, keepdim=True)) * (lattice[1] - lattice[0]).amax()
+    return torch.where(stays, aims, shifted)
 
 
 def _aims(directions: Tensor, inner: Frame, outer: Frame) -> ReferencePoints:

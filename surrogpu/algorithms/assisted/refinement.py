@@ -12,7 +12,6 @@ from surrogpu.algorithms.base import Archive, Designs
 from surrogpu.algorithms.evolutionary.evolution import Scored, Scorer
 from surrogpu.backend.devices import per_run
 from surrogpu.backend.replay import iterate
-from surrogpu.ops.directions import directions_on
 from surrogpu.ops.ordering import take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.ops.selection import feasibility_first
@@ -35,7 +34,7 @@ class RefinedPerDirection(BestPerDirection):
     """`BestPerDirection`, after a (1 + lambda) search on each direction's ASF.
 
     A population is spread along the front, so none of it is quite on a direction or an active
-    constraint. And once the directions are hit, hitting them again adds nothing to the front.
+    constraint.
 
     Args:
         directions: The most reference directions.
@@ -53,22 +52,8 @@ class RefinedPerDirection(BestPerDirection):
     shifted_epochs: Whole = 1
 
     def aimed_at(self, archive: Archive, count: int) -> Float[Tensor, "count objectives"]:
-        """A shift is up to one spacing of the lattice. The corners stay, since they extend the front."""
-        aims, lattice = (
-            directions_in_turn(archive, self.directions, count),
-            directions_on(archive.x.device, archive.f.shape[2], self.directions),
-        )
-        if len(lattice) < 2:
-            return aims
-        epoch = torch.arange(archive.size, archive.size + count, device=aims.device) // len(lattice)
-        stays = (epoch % (1 + self.shifted_epochs) == 0) | (aims.amax(1) == 1)
-        # A Kronecker sequence, so that the epochs' shifts fill the gaps evenly.
-        rates = 2 ** (
-            torch.arange(aims.shape[1], device=aims.device).double() / aims.shape[1] + 0.3
-        )
-        shift = (epoch.unsqueeze(1) * rates).frac()
-        shifted = aims + (shift - shift.mean(1, keepdim=True)) * (lattice[1] - lattice[0]).amax()
-        return torch.where(stays.unsqueeze(1), aims, shifted)
+        """See `shifted_epochs`."""
+        return directions_in_turn(archive, self.directions, count, self.shifted_epochs)
 
     def refine(
         self, candidates: Scored, scorer: Scorer, archive: Archive, count: int, key: Key

@@ -16,7 +16,7 @@ from surrogpu.algorithms.regions import Region
 from surrogpu.backend.devices import per_run
 from surrogpu.backend.effort import Effort
 from surrogpu.backend.trees import leaves, put_runs, tree_map
-from surrogpu.ops.ordering import cycle_through
+from surrogpu.ops.ordering import cycle_through, take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.settings import Count, Probability
 from surrogpu.surrogates.base import WarmStart, random_folds
@@ -105,27 +105,37 @@ class Switching(Planner):
     ) -> tuple[Float[Tensor, "runs frameworks folds"], tuple[WarmStart, ...]]:
         """Each framework's SEP on the same folds. A group that several of them model is fitted once.
 
-        Kriging keeps the hyperparameters of all rows in each fold, where the authors refit them.
+        The rows are those that the first framework models. Kriging keeps the hyperparameters of them
+        all in each fold, where the authors refit them.
         """
-        folds = random_folds(fork(key, "folds"), archive.size, self.folds)
+        rows = self._first.modelled_rows(archive)
+
+        def modelled(values: Tensor) -> Tensor:
+            return values if rows is None else take(values, rows)
+
+        x, valid = modelled(archive.x), modelled(archive.valid)
+        folds = random_folds(fork(key, "folds"), x.shape[1], self.folds)
         frameworks, same_as = self._distinct(task)
         held_out: dict[tuple[str, str], Tensor] = {}
         kept, errors = list(memories), {}
         for index in dict.fromkeys(same_as):
             framework = frameworks[index]
-            view, outputs = framework.targets.view(task, archive, None, key), {}
-            for name, y in view.groups.items():
-                if (group := (name, repr(framework.surrogate))) not in held_out:
+            view, surrogate = framework.targets.view(task, archive, None, key), framework.surrogate
+            groups, outputs = {name: modelled(y) for name, y in view.groups.items()}, {}
+            for name, y in groups.items():
+                if (group := (name, repr(surrogate))) not in held_out:
                     slot = len(held_out) % _GROUPS
-                    held_out[group], kept[slot] = framework.surrogate.held_out(
-                        archive.x, y, archive.valid, folds, kept[slot], fork(key, name)
+                    is_stale = rows is not None and surrogate.remembers_rows
+                    memory = blank_memory(key) if is_stale else kept[slot]
+                    held_out[group], kept[slot] = surrogate.held_out(
+                        x, y, valid, folds, memory, fork(key, name)
                     )
                 outputs[name] = held_out[group]
             true, predicted = (
                 (framework.search.evolution.criteria(scored.f), scored.violation)
-                for scored in (view.read(archive.x, view.groups), view.read(archive.x, outputs))
+                for scored in (view.read(x, groups), view.read(x, outputs))
             )
-            errors[index] = selection_error(true, predicted, archive.valid, folds)
+            errors[index] = selection_error(true, predicted, valid, folds)
         return torch.stack([errors[index] for index in same_as], 1), tuple(kept)
 
     def ties(

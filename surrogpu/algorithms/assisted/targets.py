@@ -26,7 +26,7 @@ from surrogpu.ops.dominance import is_non_dominated, total_violation
 from surrogpu.ops.ordering import cycle_through, take
 from surrogpu.ops.random import Key
 from surrogpu.ops.scaling import masked
-from surrogpu.settings import Count, Settings
+from surrogpu.settings import Count, Settings, Whole
 
 type Outputs = Float[Tensor, "runs points _"]
 type Groups = dict[str, Outputs]
@@ -152,13 +152,21 @@ class FrontDistance(Constrained):
 
 
 class Directed(Targets):
-    """Targets with an ASF per reference direction."""
+    """Targets with an ASF per reference direction.
+
+    Args:
+        directions: The most reference directions.
+        shifted_epochs: After each epoch on the directions, this many aim between them.
+    """
 
     directions: Count | None = None
+    shifted_epochs: Whole = 0
 
     def references(self, archive: Archive, count: int | None) -> ReferencePoints:
         """The next directions in turn."""
-        return measured_aims(archive, directions_in_turn(archive, self.directions, count))
+        return measured_aims(
+            archive, directions_in_turn(archive, self.directions, count, self.shifted_epochs)
+        )
 
 
 class PredictedASF(Directed, Constrained):
@@ -200,7 +208,7 @@ class SelectionFunction(Directed):
 
     def simplest(self, task: Task) -> Targets:
         """Without constraints this is M3."""
-        return self if task.constraints else ModelledASF(directions=self.directions)
+        return self if task.constraints else ModelledASF(**dict(self))
 
     def view(self, task: Task, archive: Archive, count: int | None, key: Key) -> View:
         """A column per direction."""

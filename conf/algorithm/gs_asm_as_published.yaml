@@ -1,0 +1,1 @@
+name: gs_asm_as_published
