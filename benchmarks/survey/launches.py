@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import surrogpu
 from benchmarks.survey.sizes import Size
 from benchmarks.timing import Row
+from surrogpu.algorithms.assisted import refinement
 from surrogpu.algorithms.evolutionary import evolution
 from surrogpu.backend import devices, fusion, replay
 
@@ -48,7 +49,7 @@ class Census(TorchDispatchMode):
             with self:
                 return operation.decompose(*args, **kwargs or {})
         elif not operation.is_view and not name.startswith(_FREE):
-            what = "kernels in a replayed generation" if self.in_graph else "kernels"
+            what = "kernels in a replayed step" if self.in_graph else "kernels"
             self.counts.update(
                 [what] + [f"{what} outside the compiled parts"] * (not self.in_compiled)
             )
@@ -89,7 +90,11 @@ def census(name: str, batch: int, after: int, rounds: int = 4) -> dict[str, floa
     ):
         while optimizer.asked < after:
             one_round()
-        with patch.object(evolution, "iterate", counter.iterate), counter:
+        with (
+            patch.object(evolution, "iterate", counter.iterate),
+            patch.object(refinement, "iterate", counter.iterate),
+            counter,
+        ):
             for _ in range(rounds):
                 one_round()
     counts = +counter.counts
