@@ -143,3 +143,33 @@ def test_every_algorithm_runs_on_this_many_objectives_or_names_one_that_does(
     while trials := optimizer.ask():
         optimizer.tell(trials.ids, *problem.evaluate(trials.x))
     assert optimizer.result().f.isfinite().all()
+
+
+def test_a_named_evolution_also_searches_three_objectives(quick):
+    problem = surrogpu.problems.get("dtlz2", variables=4)
+    usual, moead, rvea = (
+        surrogpu.optimize(problem, quick("tr_nsga2", **named), budget=20).x
+        for named in ({}, {"evolution": "moead"}, {"evolution": "rvea"})
+    )
+    assert not any(torch.equal(*pair) for pair in itertools.combinations((usual, moead, rvea), 2))
+
+
+def test_a_ball_that_starts_beyond_the_largest_is_not_cut_back_by_a_success(quick):
+    algorithm = quick("tr_nsga2", initial_radius=0.5, largest_radius=0.1, shrink=1)
+    frame = surrogpu.optimize(
+        surrogpu.problems.get("zdt1", variables=3), algorithm, budget=40
+    ).to_frame()
+    np.testing.assert_allclose(frame.trust_radius[14:], 0.5)
+
+
+@pytest.mark.parametrize(("name", "setting"), [("krvea", "training_points"), ("gs_asm", "folds")])
+def test_a_count_that_cannot_work_is_refused_at_once(name, setting):
+    with pytest.raises(UsageError, match=f"{setting} should be greater than or equal to 2"):
+        algorithms.get(name, **{setting: 1})
+
+
+def test_an_error_in_one_framework_names_it():
+    with pytest.raises(UsageError, match="in the framework m1_1"):
+        surrogpu.optimize(
+            surrogpu.problems.get("zdt1"), algorithms.get("gs_asm", evolution="nsga2"), budget=9
+        )

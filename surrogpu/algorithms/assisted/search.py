@@ -61,8 +61,8 @@ class FreshSearch(Search):
     """Starts from a new Latin hypercube each round, and offers its last `snapshots` populations.
 
     The best evaluated designs, up to `elites` of them, take the first places in it. From three
-    objectives on, `many_objective_evolution` takes over if there is one. The real-coded GA solves
-    one problem at a time, so it searches once per column.
+    objectives on, `many_objective_evolution` takes over from NSGA-II, if there is one. The real-coded
+    GA solves one problem at a time, so it searches once per column.
 
     Args:
         evolution: Such as `NSGA2()`, or its name.
@@ -88,9 +88,8 @@ class FreshSearch(Search):
         self, task: Task, state: State, archive: Archive, scorer: Scorer, count: int, key: Key
     ) -> tuple[Scored, State]:
         """The population grows to the batch if that is larger."""
-        evolution = (
-            self.many_objective_evolution if task.objectives > 2 else None
-        ) or self.evolution
+        is_replaced = task.objectives > 2 and isinstance(self.evolution, NSGA2)
+        evolution = (self.many_objective_evolution if is_replaced else None) or self.evolution
         size = max(evolution.size(task), count)
         x = latin_hypercube(fork(key, "start"), size, task.variables)
         if elites := min(self.elites, size, archive.size):

@@ -2,10 +2,11 @@
 
 __lazy_modules__ = ["scipy.stats"]
 
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int64
+from pydantic import Field
 from scipy.stats import mannwhitneyu
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from surrogpu.algorithms.regions import Region
 from surrogpu.backend.devices import per_run
 from surrogpu.backend.effort import Effort
 from surrogpu.backend.trees import leaves, put_runs, tree_map
+from surrogpu.errors import UsageError
 from surrogpu.ops.ordering import cycle_through, take
 from surrogpu.ops.random import Key, fork, uniform
 from surrogpu.settings import Count, Probability
@@ -42,14 +44,14 @@ class Switching(Planner):
 
     Args:
         frameworks: `Assisted` algorithms, by name.
-        folds: Of the cross-validation.
+        folds: Of the cross-validation. With under four, a test at 0.05 ties them all.
         significance: Of the rank-sum test that finds the ties.
     """
 
     kind: ClassVar[str] = "switching"
 
     frameworks: dict[str, Assisted]
-    folds: Count = 10
+    folds: Annotated[Count, Field(ge=2)] = 10
     significance: Probability = 0.05
 
     @property
@@ -58,8 +60,13 @@ class Switching(Planner):
 
     def check(self, task: Task) -> None:
         """Every framework must be able to run."""
-        for framework in self.frameworks.values():
-            framework.check(task)
+        for name, framework in self.frameworks.items():
+            try:
+                framework.check(task)
+            except UsageError as error:
+                raise type(error)(
+                    f"{error} (this is in the framework {name}, and a setting reaches them all)"
+                ) from None
 
     def epoch(self, task: Task) -> int:
         """The first framework's."""

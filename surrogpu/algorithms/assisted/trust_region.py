@@ -123,7 +123,7 @@ class AdaptiveRadii(RegionRule):
     Args:
         indicator: See above.
         initial_radius: Of a new ball, in diagonals of the cube.
-        largest_radius: The most that one grows to.
+        largest_radius: The most that one grows to. One that starts larger does not grow.
         shrink: The factor for a ratio under `shrink_below`.
         grow: The factor for a ratio over `grow_above`.
         shrink_below, grow_above: Those two ratios.
@@ -222,7 +222,7 @@ class AdaptiveRadii(RegionRule):
             )
         )
         old = of_balls(radius)
-        grown = torch.minimum(old * grow, largest * math.sqrt(task.variables))
+        grown = torch.minimum(old * grow, old.maximum(largest * math.sqrt(task.variables)))
         proposal = torch.where(
             ratio < shrink_below, old * shrink, torch.where(ratio > grow_above, grown, old)
         )

@@ -1,9 +1,10 @@
 """K-RVEA (Chugh, Jin, Miettinen, Hakanen and Sindhya, 2018), with PlatEMO's settings."""
 
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import torch
 from jaxtyping import Int64
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -57,7 +58,7 @@ class KRVEA(Algorithm):
     rvea: RVEA = RVEA(penalty_rate=20, crossover_bounds="clip")
     generations: Count = 20
     diversity_threshold: Probability = 0.05
-    training_points: Count | None = None
+    training_points: Annotated[Count, Field(ge=2)] | None = None
 
     def default_batch(self, task: Task) -> int:
         """The paper's mu."""
