@@ -19,7 +19,7 @@ def test_the_main_job_in_small(command_line):
     assert re.search(r"zdt1 +[\d.]+ - +[\d.]+ - +[\d.]+ \*", printed)
     assert surrogpu.load("study/zdt3/svr_nsga2").f.shape == (6, 130, 2)
     config = yaml.safe_load(Path("study/config.yaml").read_text())
-    assert config["jobs"]["zdt1/tr_nsga2"]["algorithm"]["region"]["shrink"] == 0.75
+    assert config["jobs"]["zdt1/tr_nsga2"]["algorithm"]["region"]["shrink"] == 0.6
     assert json.loads(Path("study/versions.json").read_text())["torch"].startswith(
         torch.__version__[:4]
     )

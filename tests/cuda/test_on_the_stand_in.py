@@ -45,7 +45,7 @@ def test_its_graphs_keep_the_numbers_that_they_were_captured_with(stand_in):
 def test_searches_share_one_pool_and_let_other_threads_use_the_card(stand_in, quick):
     optimize(ZDT1, quick("tr_nsga2", generations=10), budget=30, device="cuda")
     pools, modes = zip(*stand_in.captures, strict=True)
-    assert len(pools) == 4
+    assert len(pools) == 8
     assert all(pool is pools[0] for pool in pools)
     assert set(modes) == {"thread_local"}
 

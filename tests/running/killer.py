@@ -82,7 +82,8 @@ while kills < KILLS:
         kills += 1
     drive(directory, 200, signal.SIGKILL)
     result, paid = surrogpu.load(directory), Counter(LOG.read_text().split())
-    assert all(torch.equal(a, b) for a, b in zip(result.records, expected.records, strict=True))
+    # The initial design has no trust radius.
+    torch.testing.assert_close(result.records, expected.records, rtol=0, atol=0, equal_nan=True)
     repeats += paid.total() - 18
     assert len(paid) == 18
     assert paid.total() - 18 <= kills - before
