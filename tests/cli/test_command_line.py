@@ -24,7 +24,7 @@ def test_the_main_job_in_small(command_line):
         torch.__version__[:4]
     )
     report = Path("study/report.html").read_text()
-    assert report.count('<div class="figure">') == 8
+    assert report.count('<div class="figure">') == 10
     assert not re.search(r"<(script|img)[^>]* src=", report.split("<script>")[0])
     assert command_line(line) == printed
 
