@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pymoo.optimize import minimize
 from pymoo.problems import get_problem
-from pysamoo.algorithms.ssansga2 import SSANSGA2
 
 import surrogpu
+from benchmarks.ssa_nsga2 import SSANSGA2
 from benchmarks.timing import Row, seconds, timed
 
 RUNS, BUDGET = 11, 500

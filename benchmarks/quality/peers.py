@@ -7,11 +7,11 @@ import optuna
 import torch
 from pymoo.core.problem import Problem as PymooProblem
 from pymoo.optimize import minimize
-from pysamoo.algorithms.ssansga2 import SSANSGA2
 from torch import Tensor
 
 import surrogpu
 from benchmarks.quality import cases
+from benchmarks.ssa_nsga2 import SSANSGA2
 from surrogpu import Choice, Integer, Problem
 from surrogpu.algorithms.published.qlognehvi import QLogNEHVI
 

@@ -10,12 +10,12 @@ from pymoo.algorithms.moo.rvea import RVEA
 from pymoo.algorithms.soo.nonconvex.random_search import RandomSearch
 from pymoo.optimize import minimize
 from pymoo.problems import get_problem
-from pysamoo.algorithms.ssansga2 import SSANSGA2
 
 import surrogpu
 from benchmarks import apart
 from benchmarks.quality.peers import gp_sampler
 from benchmarks.rivals import botorch_parego
+from benchmarks.ssa_nsga2 import SSANSGA2
 from benchmarks.survey.sizes import FACTORS, ODD, Size, Work, against, cost, sizes
 from benchmarks.svr_nsga2 import with_pymoo
 from benchmarks.timing import Row
